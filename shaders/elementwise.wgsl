@@ -1,0 +1,98 @@
+// out = op(a, b, c), element by element.
+//
+// Each operand is an offset and a stride per axis into its buffer, so this one kernel also
+// broadcasts (stride 0), slices, flips, permutes and concatenates. Axes come innermost first.
+// Where the innermost is contiguous an invocation takes four elements as a vector; an operand
+// that is constant along it stays scalar.
+#include "prelude.wgsl"
+
+#set vector = "vec4<real>"
+alias Value = {{ vector if wide.out else "real" }};
+
+struct Params {
+    first_group: u32,
+    count: u32,
+    alpha: real,
+    beta: real,
+    // These and the strides list a, b, c and out.
+    offsets: vec4<i32>,
+    strides: array<vec4<i32>, 8>,
+    extents: array<vec4<u32>, 2>,
+}
+
+@group(0) @binding(1) var<storage, read> a_in: array<{{ vector if wide.a else "real" }}>;
+@group(0) @binding(2) var<storage, read> b_in: array<{{ vector if wide.b else "real" }}>;
+@group(0) @binding(3) var<storage, read> c_in: array<{{ vector if wide.c else "real" }}>;
+@group(0) @binding(4) var<storage, read_write> out: array<Value>;
+
+#if dtype == "f32"
+#include "activations.wgsl"
+#endif
+
+// A slope takes the function's argument as a, and the gradient of its result as b.
+fn apply(a: Value, b: Value, c: Value) -> Value {
+#if op == "fill"
+    return Value(params.beta);
+#elif op == "copy"
+    return a;
+#elif op == "affine"
+    return params.alpha * a + params.beta;
+#elif op == "add"
+    return a + b;
+#elif op == "subtract"
+    return a - b;
+#elif op == "multiply"
+    return a * b;
+#elif op == "divide"
+    return a / b;
+#elif op == "divisor_slope"
+    return -b * (c / a) / a;
+#elif op == "multiply_add"
+    return a * b + c;
+#elif op == "masked"
+    return select(Value(), a, b != Value());
+#elif op == "square"
+    return a * a;
+#elif op == "square_slope"
+    return 2.0 * a * b;
+#elif op == "sqrt_slope"
+    return 0.5 * b / sqrt(a);
+#elif op == "abs_slope"
+    return sign(a) * b;
+#elif op == "exp_slope"
+    return exp(a) * b;
+#elif op == "log_slope"
+    return b / a;
+#elif op == "sin_slope"
+    return cos(a) * b;
+#elif op == "cos_slope"
+    return -sin(a) * b;
+#elif op in ["silu_slope", "gelu_slope"]
+    return {{ op }}(a) * b;
+#elif op in ["sqrt", "abs", "exp", "log", "sin", "cos", "silu", "gelu"]
+    return {{ op }}(a);
+#endif
+}
+
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+    var rest = group_index(group) * 256u + lane;
+    if rest >= params.count {
+        return;
+    }
+    var at = params.offsets;
+#for axis in range(rank - 1)
+    {
+        let extent = params.extents[{{ axis // 4 }}][{{ axis % 4 }}];
+        let outer = rest / extent;
+        at += i32(rest - outer * extent) * params.strides[{{ axis }}];
+        rest = outer;
+    }
+#endfor
+    at += i32(rest) * params.strides[{{ rank - 1 }}];
+    out[at.w] = apply(
+        Value({{ "a_in[at.x]" if inputs > 0 else "" }}),
+        Value({{ "b_in[at.y]" if inputs > 1 else "" }}),
+        Value({{ "c_in[at.z]" if inputs > 2 else "" }}),
+    );
+}

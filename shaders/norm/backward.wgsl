@@ -1,0 +1,52 @@
+// The gradient of forward.wgsl, recomputing the activation's argument instead of storing it.
+//
+// With g the gradient of the normalised value n, the gradient of x is
+// (g - mean(g) - n mean(g n)) / deviation. The first pass finds the two means, and on the way this
+// invocation's part of the gradients of scale and shift, which the host then sums.
+#include "norm/sets.wgsl"
+
+@group(0) @binding(3) var<storage, read> moments: array<vec2<f32>>;
+@group(0) @binding(4) var<storage, read> y_gradient: array<Value>;
+@group(0) @binding(5) var<storage, read_write> x_gradient: array<Value>;
+// [band, (scale, shift), channel]
+@group(0) @binding(6) var<storage, read_write> modulation_parts: array<Value>;
+
+fn before_activation(gradient: Value, argument: Value) -> Value {
+    return gradient{{ " * silu_slope(argument)" if silu else "" }};
+}
+
+@compute @workgroup_size(TEAM)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+    let share = share_of(group_index(group), lane);
+    let moment = moments[group_index(group)];
+
+    var sums = vec2<f32>();
+    for (var channel = share.channel; channel < share.end_channel; channel += params.lanes_across) {
+        let gain = 1.0 + modulation[share.modulation + channel];
+        let shift = modulation[share.modulation + params.channels + channel];
+        var scale_gradient = Value();
+        var shift_gradient = Value();
+        for (var at = share.start; at < share.end; at += share.step) {
+            let normal = (x[at + channel] - moment.x) * moment.y;
+            let gradient = before_activation(y_gradient[at + channel], normal * gain + shift);
+            scale_gradient += gradient * normal;
+            shift_gradient += gradient;
+        }
+        sums += vec2(total(shift_gradient * gain), total(scale_gradient * gain));
+#if modulation_gradient
+        modulation_parts[2u * share.band * params.channels + channel] = scale_gradient;
+        modulation_parts[(2u * share.band + 1u) * params.channels + channel] = shift_gradient;
+#endif
+    }
+    let means = team_sum(lane, sums) / params.set_size;
+
+    for (var channel = share.channel; channel < share.end_channel; channel += params.lanes_across) {
+        let gain = 1.0 + modulation[share.modulation + channel];
+        let shift = modulation[share.modulation + params.channels + channel];
+        for (var at = share.start; at < share.end; at += share.step) {
+            let normal = (x[at + channel] - moment.x) * moment.y;
+            let gradient = before_activation(y_gradient[at + channel], normal * gain + shift);
+            x_gradient[at + channel] = (gradient * gain - means.x - normal * means.y) * moment.y;
+        }
+    }
+}

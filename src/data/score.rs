@@ -1,0 +1,92 @@
+//! How far an estimate is from the truth.
+
+use anyhow::{Context, Result, ensure};
+use indexmap::IndexMap;
+use itertools::izip;
+use serde::Serialize;
+
+use super::Dataset;
+
+/// The errors of an estimate. Cells that are NaN in the truth are skipped.
+#[derive(Clone, Debug, Serialize)]
+pub struct Score {
+    /// The mean over samples of norm(error) / norm(truth), over all fields.
+    pub relative_l2: f64,
+    /// Their median.
+    pub median_relative_l2: f64,
+    /// Each field's root mean square error: at the hidden points, if the readings were given.
+    pub rmse: IndexMap<String, f64>,
+    /// The mean relative L2 error of a single draw, if the draws were saved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub relative_l2_per_draw: Option<f64>,
+    /// The mean standard deviation among the draws, if there were several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spread: Option<f64>,
+}
+
+impl Dataset {
+    /// `other` in this dataset's field order, if it holds the same trajectories on the same grid.
+    pub fn counterpart(&self, other: &Dataset) -> Result<Dataset> {
+        self.grid.check_same_space(&other.grid)?;
+        let other = other.in_field_order(&self.fields)?;
+        ensure!(
+            self.values.shape() == other.values.shape(),
+            "one is {self} and the other {other}; cut both to the same part with --select"
+        );
+        let slack = 0.01 * self.grid.frame_spacing();
+        let same_times =
+            izip!(&self.grid.times, &other.grid.times).all(|(a, b)| (a - b).abs() <= slack);
+        ensure!(same_times, "their frames are at different times");
+        Ok(other)
+    }
+}
+
+fn relative_l2<'a>(estimate: impl IntoIterator<Item = &'a f64>, truth: &[f64]) -> f64 {
+    let pairs = izip!(estimate, truth).filter(|(_, truth)| !truth.is_nan());
+    let (error, size) =
+        pairs.fold((0.0, 0.0), |(error, size), (a, b)| (error + (a - b).powi(2), size + b * b));
+    if error == 0.0 { 0.0 } else { (error / size).sqrt() }
+}
+
+fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let (sum, count) =
+        values.into_iter().fold((0.0, 0.0), |(sum, n), value| (sum + value, n + 1.0));
+    sum / count
+}
+
+/// Scores `estimate` against `truth`, given perhaps the readings that it was made from.
+pub fn score(estimate: &Dataset, truth: &Dataset, observed: Option<&Dataset>) -> Result<Score> {
+    let truth = estimate.counterpart(truth).context("the result and the truth do not match")?;
+    let observed = observed.map(|observed| estimate.counterpart(observed)).transpose();
+    let observed = observed.context("the result and the readings do not match")?;
+    let missing =
+        izip!(estimate.flat(), truth.flat()).filter(|(a, b)| !a.is_finite() && !b.is_nan());
+    let missing = missing.count();
+    ensure!(missing == 0, "the result has no value at {missing} points where the truth has one");
+    ensure!(truth.flat().iter().any(|value| value.is_finite()), "the truth holds no values");
+
+    let mut errors: Vec<f64> = (0..truth.samples())
+        .map(|sample| relative_l2(estimate.trajectory(sample), truth.trajectory(sample)))
+        .collect();
+    errors.sort_by(f64::total_cmp);
+    let counts = |at: &usize| {
+        !truth.flat()[*at].is_nan()
+            && observed.as_ref().is_none_or(|seen| seen.flat()[*at].is_nan())
+    };
+    let rmse = |field: usize| {
+        let cells = (field..truth.flat().len()).step_by(truth.fields.len()).filter(counts);
+        mean(cells.map(|at| (estimate.flat()[at] - truth.flat()[at]).powi(2))).sqrt()
+    };
+    let per_draw = |draws: &ndarray::ArrayD<f64>| {
+        mean(draws.outer_iter().enumerate().map(|(sample, draws)| {
+            mean(draws.outer_iter().map(|draw| relative_l2(&draw, truth.trajectory(sample))))
+        }))
+    };
+    Ok(Score {
+        relative_l2: mean(errors.iter().copied()),
+        median_relative_l2: (errors[(errors.len() - 1) / 2] + errors[errors.len() / 2]) / 2.0,
+        rmse: truth.fields.iter().cloned().zip((0..).map(rmse)).collect(),
+        relative_l2_per_draw: estimate.draws.as_ref().map(per_draw),
+        spread: estimate.spread.as_ref().map(|spread| mean(spread.iter().copied())),
+    })
+}

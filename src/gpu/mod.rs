@@ -1,0 +1,101 @@
+//! The runtime: adapter, buffer pool, pipelines and batched dispatch. Only this layer names wgpu.
+//!
+//! Work is recorded, not run: [`Gpu::launch`] appends to a list that is submitted in batches.
+//! A failure on the device is kept, and returned by the next [`Gpu::read`] or [`Gpu::wait`].
+
+mod adapter;
+mod launch;
+mod pipeline;
+mod pool;
+mod queue;
+mod shader;
+mod translate;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
+
+pub use adapter::{AdapterSummary, Options, Tiling, adapters};
+pub use launch::{Launch, Param};
+pub use pool::Buffer;
+pub use queue::KernelTime;
+pub use shader::Shader;
+pub use translate::{Target, translate};
+
+/// An open device. Clones are cheap and share it.
+#[derive(Clone)]
+pub struct Gpu(Rc<Device>);
+
+struct Device {
+    raw: wgpu::Device,
+    summary: AdapterSummary,
+    options: Options,
+    max_binding: usize,
+    max_groups: usize,
+    lanes: usize,
+    pipelines: RefCell<HashMap<Shader, Rc<pipeline::Pipeline>>>,
+    pool: RefCell<pool::Pool>,
+    queue: RefCell<queue::Queue>,
+    /// The first failure only, since later ones are its consequences.
+    failure: Arc<OnceLock<String>>,
+}
+
+impl Gpu {
+    /// What the device is.
+    pub fn summary(&self) -> &AdapterSummary {
+        &self.0.summary
+    }
+
+    /// The options that the device was opened with.
+    pub fn options(&self) -> &Options {
+        &self.0.options
+    }
+
+    /// The family of kernel variants in use.
+    pub fn tiling(&self) -> Tiling {
+        let suited = if self.0.summary.is_cpu { Tiling::Registers } else { Tiling::Workgroup };
+        self.0.options.tiling.unwrap_or(suited)
+    }
+
+    /// The smallest workgroup that fills a CPU adapter's vectors. No kernel relies on it.
+    pub fn lanes(&self) -> usize {
+        self.0.lanes
+    }
+
+    /// How many invocations should share `items` pieces of work that end in one sum.
+    pub fn team_size(&self, items: usize) -> usize {
+        // Mesa 22 ends an invocation's loops after 65,535 iterations in all.
+        let fewest = items.div_ceil(16_384).next_power_of_two();
+        match self.tiling() {
+            Tiling::Registers => self.lanes().max(fewest).min(256),
+            Tiling::Workgroup => items.div_ceil(4).next_power_of_two().clamp(32, 256),
+        }
+    }
+
+    /// Whether kernels can compute in f64.
+    pub fn has_f64(&self) -> bool {
+        self.0.raw.features().contains(wgpu::Features::SHADER_F64)
+    }
+
+    /// The largest tensor that a kernel can use, in bytes. Callers split batches to fit.
+    pub fn max_binding(&self) -> usize {
+        self.0.max_binding
+    }
+
+    /// Every shader variant compiled so far.
+    pub fn compiled(&self) -> Vec<Shader> {
+        self.0.pipelines.borrow().keys().cloned().collect()
+    }
+
+    fn fail(&self, cause: String) {
+        self.0.failure.get_or_init(|| cause);
+    }
+
+    fn health(&self) -> anyhow::Result<()> {
+        match self.0.failure.get() {
+            Some(cause) => anyhow::bail!("the device ({}) failed: {cause}", self.0.summary.name),
+            None => Ok(()),
+        }
+    }
+}

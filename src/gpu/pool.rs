@@ -1,0 +1,151 @@
+//! Device buffers, reused so that a warm step allocates nothing.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::Gpu;
+
+/// The pool may hold this much, or half as much again as the most ever in use at once.
+const MIN_BUDGET: usize = 256 << 20;
+/// In checked mode, this many bytes past a buffer's end must keep their poison.
+pub(super) const GUARD_BYTES: usize = 32;
+/// Every float made of this byte is NaN.
+pub(super) const POISON: u8 = 0xff;
+
+/// Device memory on loan from the pool. Clones share it, and the last one gives it back.
+#[derive(Clone)]
+pub struct Buffer(Rc<Loan>);
+
+struct Loan {
+    gpu: Gpu,
+    block: Block,
+    bytes: usize,
+}
+
+#[derive(Clone)]
+pub(super) struct Block {
+    pub raw: wgpu::Buffer,
+    pub id: usize,
+    pub capacity: usize,
+    last_loan: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Pool {
+    /// By capacity, then id. Lending the lowest id makes each step bind the same buffers as the
+    /// step before, so its bind groups are already cached.
+    idle: BTreeMap<(usize, usize), Block>,
+    created: usize,
+    loans: usize,
+    held_bytes: usize,
+    lent_bytes: usize,
+    peak_bytes: usize,
+}
+
+impl Pool {
+    fn reuse(&mut self, capacity: usize) -> Option<Block> {
+        let (&key, _) = self.idle.range((capacity, 0)..(capacity + 1, 0)).next()?;
+        self.idle.remove(&key)
+    }
+
+    /// Frees the idle blocks used longest ago until the budget holds. Says if it freed any.
+    fn trim(&mut self) -> bool {
+        let before = self.held_bytes;
+        while self.held_bytes > MIN_BUDGET.max(self.peak_bytes * 3 / 2) {
+            let oldest = self.idle.iter().min_by_key(|(_, block)| block.last_loan);
+            let Some((&key, _)) = oldest else { break };
+            self.idle.remove(&key);
+            self.held_bytes -= key.0;
+        }
+        self.held_bytes < before
+    }
+}
+
+/// Rounds up to one of four sizes per power of two, so that similar requests share blocks.
+fn size_class(bytes: usize) -> usize {
+    bytes.max(1).next_multiple_of((bytes.next_power_of_two() / 8).max(256))
+}
+
+impl Gpu {
+    /// Lends a buffer of `bytes` whose contents are unspecified.
+    pub fn allocate(&self, bytes: usize) -> Buffer {
+        let limit = self.0.max_binding;
+        if bytes > limit {
+            self.fail(format!("a tensor needs {bytes} bytes and the limit is {limit}"));
+        }
+        let guard = if self.0.options.checked { GUARD_BYTES } else { 0 };
+        let capacity = size_class(bytes + guard).min(limit);
+
+        let mut pool = self.0.pool.borrow_mut();
+        pool.loans += 1;
+        pool.lent_bytes += capacity;
+        pool.peak_bytes = pool.peak_bytes.max(pool.lent_bytes);
+        let mut block = pool.reuse(capacity).unwrap_or_else(|| self.create(&mut pool, capacity));
+        block.last_loan = pool.loans;
+        drop(pool);
+
+        let buffer = Buffer(Rc::new(Loan { gpu: self.clone(), block, bytes }));
+        if self.0.options.checked {
+            self.write(&buffer, &vec![POISON; capacity]);
+        }
+        buffer
+    }
+
+    fn create(&self, pool: &mut Pool, capacity: usize) -> Block {
+        pool.created += 1;
+        pool.held_bytes += capacity;
+        if pool.trim() {
+            self.0.queue.borrow_mut().forget_bind_groups();
+        }
+        let raw = self.0.raw.create_buffer(&wgpu::BufferDescriptor {
+            label: None,
+            size: capacity as u64,
+            usage: wgpu::BufferUsages::STORAGE
+                | wgpu::BufferUsages::COPY_SRC
+                | wgpu::BufferUsages::COPY_DST,
+            mapped_at_creation: false,
+        });
+        Block { raw, id: pool.created, capacity, last_loan: 0 }
+    }
+
+    /// How many buffers the pool has had to create.
+    pub fn buffers_created(&self) -> usize {
+        self.0.pool.borrow().created
+    }
+
+    /// The most device memory in use at once, in bytes.
+    pub fn peak_bytes(&self) -> usize {
+        self.0.pool.borrow().peak_bytes
+    }
+}
+
+impl Buffer {
+    /// The device that it lives on.
+    pub fn gpu(&self) -> &Gpu {
+        &self.0.gpu
+    }
+
+    /// The size that was asked for.
+    pub fn bytes(&self) -> usize {
+        self.0.bytes
+    }
+
+    pub(super) fn block(&self) -> &Block {
+        &self.0.block
+    }
+}
+
+impl AsRef<Buffer> for Buffer {
+    fn as_ref(&self) -> &Buffer {
+        self
+    }
+}
+
+impl Drop for Loan {
+    /// Recorded dispatches may still use the block, but they run before any that get it next.
+    fn drop(&mut self) {
+        let mut pool = self.gpu.0.pool.borrow_mut();
+        pool.lent_bytes -= self.block.capacity;
+        pool.idle.insert((self.block.capacity, self.block.id), self.block.clone());
+    }
+}

@@ -1,0 +1,73 @@
+//! Shader templates: the files of `shaders/` with their sizes, types and unrolling filled in.
+
+use std::sync::LazyLock;
+
+use include_dir::{Dir, include_dir};
+use minijinja::{Environment, syntax::SyntaxConfig, value::Serde};
+use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
+
+static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/shaders");
+
+static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut templates = Environment::new();
+    // Statements read like a preprocessor's: `#if`, `#for`, `#include`.
+    let syntax = SyntaxConfig::builder()
+        .line_statement_prefix("#")
+        .keep_trailing_newline(true)
+        .build()
+        .expect("the delimiters are distinct");
+    templates.set_syntax(syntax);
+    templates.set_loader(|name| {
+        Ok(FILES.get_file(name).and_then(|file| file.contents_utf8()).map(str::to_owned))
+    });
+    templates
+});
+
+/// One variant of a kernel: a template and the values that fill it in.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Shader {
+    /// The template's path under `shaders/`.
+    pub file: &'static str,
+    /// The template's variables, as a JSON object.
+    pub defines: serde_json::Value,
+}
+
+impl Shader {
+    /// The variant of `file` that `defines` select.
+    pub fn new(file: &'static str, defines: serde_json::Value) -> Self {
+        Self { file, defines }
+    }
+
+    /// The templates that have an entry point; the others are only included.
+    pub fn kernel_files() -> Vec<String> {
+        let folders = std::iter::once(&FILES).chain(FILES.dirs());
+        folders
+            .flat_map(Dir::files)
+            .filter(|file| file.contents_utf8().is_some_and(|text| text.contains("@compute")))
+            .map(|file| file.path().to_string_lossy().into_owned())
+            .collect()
+    }
+
+    /// The finished WGSL.
+    pub fn source(&self) -> String {
+        TEMPLATES
+            .get_template(self.file)
+            .and_then(|template| template.render(Serde(&self.defines)))
+            .unwrap_or_else(|error| panic!("{self:?} does not render: {error:#}"))
+    }
+
+    /// Parses `source`, and validates it for a device with the given capabilities.
+    pub(super) fn parse(
+        &self,
+        source: &str,
+        capabilities: Capabilities,
+    ) -> anyhow::Result<(naga::Module, ModuleInfo)> {
+        let invalid = |report: String| anyhow::anyhow!("{} {}: {report}", self.file, self.defines);
+        let module = naga::front::wgsl::parse_str(source)
+            .map_err(|error| invalid(error.emit_to_string(source)))?;
+        let info = Validator::new(ValidationFlags::all(), capabilities)
+            .validate(&module)
+            .map_err(|error| invalid(error.emit_to_string(source)))?;
+        Ok((module, info))
+    }
+}

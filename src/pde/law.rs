@@ -1,0 +1,215 @@
+//! A system of equations with its discretisation, and its TOML file.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::parse::is_name;
+use super::{Factor, Monomial, Term, parse_polynomial};
+use crate::assets;
+use crate::data::write_atomically;
+
+/// The orders of accuracy that central differences can have.
+pub const ACCURACIES: [usize; 4] = [2, 4, 6, 8];
+
+/// What happens at both ends of an axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Boundary {
+    /// The last point is next to the first.
+    Periodic,
+    /// The end points keep their initial values.
+    Fixed,
+    /// The slope at the end points is zero.
+    ZeroFlux,
+}
+
+/// The boundary of each axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = r#"write "periodic", "fixed" or "zero-flux", or a table of them such as { x = "fixed", y = "periodic" }"#
+)]
+pub enum Boundaries {
+    /// The same for every axis.
+    All(Boundary),
+    /// One for each axis.
+    PerAxis {
+        /// Along x.
+        x: Boundary,
+        /// Along y, if not the same.
+        y: Option<Boundary>,
+    },
+}
+
+impl Boundaries {
+    /// The boundary of axis 0 (x) or 1 (y).
+    pub fn along(self, axis: usize) -> Boundary {
+        match self {
+            Self::PerAxis { y: Some(y), .. } if axis == 1 => y,
+            Self::All(x) | Self::PerAxis { x, .. } => x,
+        }
+    }
+
+    /// These boundaries with that of `axis` replaced, on a grid of `dimensions` axes.
+    pub fn with(self, axis: usize, boundary: Boundary, dimensions: usize) -> Self {
+        let [x, y] = [0, 1].map(|other| if other == axis { boundary } else { self.along(other) });
+        if dimensions == 1 || x == y { Self::All(x) } else { Self::PerAxis { x, y: Some(y) } }
+    }
+}
+
+impl std::fmt::Display for Boundaries {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        toml::Value::try_from(self).map_err(|_| std::fmt::Error)?.fmt(f)
+    }
+}
+
+/// The time derivative of each field as a sum of terms, and how it is discretised in space.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Law {
+    /// The fields' names. Terms refer to them by number.
+    pub fields: Vec<String>,
+    /// The terms of all equations.
+    pub terms: Vec<Term>,
+    /// The coefficient of each term.
+    pub coefficients: Vec<f64>,
+    /// What happens at the edges.
+    pub boundary: Boundaries,
+    /// The order of the central differences: one of [`ACCURACIES`].
+    pub accuracy: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LawFile {
+    boundary: Boundaries,
+    accuracy: Option<usize>,
+    equations: IndexMap<String, String>,
+}
+
+impl std::str::FromStr for Law {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let LawFile { boundary, accuracy, equations } = toml::from_str(text)?;
+        let accuracy = accuracy.unwrap_or(2);
+        ensure!(ACCURACIES.contains(&accuracy), "the accuracy must be one of {ACCURACIES:?}");
+        ensure!(!equations.is_empty(), "[equations] is empty");
+        let fields: Vec<String> = equations.keys().cloned().collect();
+        Self::check_names(&fields)?;
+        let (mut terms, mut coefficients) = (Vec::new(), Vec::new());
+        for (field, (name, text)) in equations.iter().enumerate() {
+            let polynomial = parse_polynomial(text, &fields);
+            for (monomial, value) in
+                polynomial.with_context(|| format!("the equation of {name}"))?
+            {
+                terms.push(Term { field, monomial });
+                coefficients.push(value);
+            }
+        }
+        Ok(Self { fields, terms, coefficients, boundary, accuracy })
+    }
+}
+
+impl Law {
+    /// Reads an equation file, or a built-in equation by name.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let text = assets::file_or_built_in(&assets::EQUATIONS, path)?;
+        text.parse().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// Writes the equation file, with every digit of the coefficients.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let equations: toml::Table = (self.fields.iter().enumerate())
+            .map(|(field, name)| {
+                (name.clone(), self.right_side(field, |v| format!("{v:?}")).into())
+            })
+            .collect();
+        let Self { boundary, accuracy, .. } = self;
+        let text =
+            format!("boundary = {boundary}\naccuracy = {accuracy}\n\n[equations]\n{equations}");
+        write_atomically(path.as_ref(), |file| Ok(file.write_all(text.as_bytes())?))
+    }
+
+    /// Fails unless each of `fields` can be written in an equation, and read back as itself.
+    pub fn check_names(fields: &[String]) -> Result<()> {
+        for name in fields {
+            let others: Vec<String> =
+                fields.iter().filter(|other| *other != name).cloned().collect();
+            let is_derivative = !others.is_empty() && parse_polynomial(name, &others).is_ok();
+            ensure!(
+                is_name(name) && !is_derivative,
+                "'{name}' cannot name a field in an equation; rename it with --field NEW={name}"
+            );
+        }
+        Ok(())
+    }
+
+    /// The same law with its fields numbered as in `fields`, which must be the same set.
+    pub fn for_fields(&self, fields: &[String]) -> Result<Self> {
+        let numbers: Option<Vec<usize>> =
+            self.fields.iter().map(|own| fields.iter().position(|name| name == own)).collect();
+        let numbers = numbers.filter(|numbers| numbers.len() == fields.len()).with_context(|| {
+            format!(
+                "the equation is for {} and the data holds {}; pick and rename with --field NEW=OLD",
+                self.fields.join(", "),
+                fields.join(", ")
+            )
+        })?;
+        let renumber = |factor: &Factor| Factor { field: numbers[factor.field], ..*factor };
+        let terms = self.terms.iter().map(|term| Term {
+            field: numbers[term.field],
+            monomial: Monomial::new(term.monomial.factors().iter().map(renumber)),
+        });
+        Ok(Self { fields: fields.to_vec(), terms: terms.collect(), ..self.clone() })
+    }
+
+    /// The same law without the terms whose coefficient is zero.
+    pub fn pruned(&self) -> Self {
+        let pairs = self.terms.iter().cloned().zip(self.coefficients.iter().copied());
+        let (terms, coefficients) = pairs.filter(|(_, value)| *value != 0.0).unzip();
+        Self { terms, coefficients, ..self.clone() }
+    }
+
+    /// The coefficient of each term by name, for each field by name.
+    pub fn named_terms(&self) -> IndexMap<String, IndexMap<String, f64>> {
+        let mut named: IndexMap<_, IndexMap<_, _>> =
+            self.fields.iter().map(|name| (name.clone(), IndexMap::new())).collect();
+        for (term, &coefficient) in self.terms.iter().zip(&self.coefficients) {
+            named[term.field].insert(term.monomial.name(&self.fields), coefficient);
+        }
+        named
+    }
+
+    fn right_side(&self, field: usize, number: impl Fn(f64) -> String) -> String {
+        let mut text = String::new();
+        for (name, coefficient) in &self.named_terms()[field] {
+            text += match (text.is_empty(), *coefficient < 0.0) {
+                (true, false) => "",
+                (true, true) => "-",
+                (false, false) => " + ",
+                (false, true) => " - ",
+            };
+            text += &number(coefficient.abs());
+            if name != "1" {
+                text += &format!("*{name}");
+            }
+        }
+        if text.is_empty() { "0".to_owned() } else { text }
+    }
+}
+
+/// One line per equation, with six significant digits.
+impl std::fmt::Display for Law {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let rounded = |value: f64| format!("{:?}", format!("{value:.5e}").parse().unwrap_or(value));
+        let lines = (self.fields.iter().enumerate())
+            .map(|(field, name)| format!("{name}_t = {}", self.right_side(field, rounded)));
+        f.write_str(&Vec::from_iter(lines).join("\n"))
+    }
+}

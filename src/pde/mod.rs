@@ -1,0 +1,25 @@
+//! Equations as data, and the differentiable solver that runs them.
+
+mod law;
+mod lookahead;
+mod lowering;
+mod parse;
+mod rounds;
+mod simulate;
+mod solver;
+mod stencil;
+mod systems;
+mod tableau;
+mod term;
+mod units;
+
+pub use law::{ACCURACIES, Boundaries, Boundary, Law};
+pub use lookahead::LookAhead;
+pub use parse::parse_polynomial;
+pub use simulate::{SimulateOptions, Simulation, simulate};
+pub use solver::{Directions, Outcome, Solution, Solver, SolverSettings};
+pub use stencil::Stencil;
+pub use systems::System;
+pub use tableau::Tableau;
+pub use term::{Factor, Monomial, Term};
+pub use units::Units;
