@@ -1,9 +1,52 @@
+//! A small GPU compute engine, and the science built on it: learn a PDE and a diffusion prior from
+//! past trajectories, then reconstruct a whole field from a few scattered readings.
+//!
+//! ```no_run
+//! use fieldwright::{Dataset, Gpu, reconstruct};
+//!
+//! let history = Dataset::open("history.npz")?;
+//! let observed = Dataset::open("observed.npz")?; // NaN where nothing was seen
+//! let (result, model) = reconstruct(&Gpu::new()?, &observed, &history, &Default::default(), &())?;
+//! result.estimate.save("field.npz")?;
+//! model.prior.save("prior.safetensors")?;
+//! # anyhow::Ok(())
+//! ```
+//!
+//! Each command of the program is one call here. The last argument of a long job receives its
+//! [`Progress`]; `&()` ignores it.
+//!
+//! | Command | Call |
+//! |---|---|
+//! | `reconstruct` | [`reconstruct()`] |
+//! | `generate`, `simulate` | [`pde::System::generate`], [`pde::simulate`] |
+//! | `observe`, `score`, `plot` | [`Dataset::observe`], [`data::score`], [`plot::Figure::save`] |
+//! | `discover` | [`discover::discover`] |
+//! | `train`, `impute` | [`diffusion::Prior::train`], [`impute::impute`] |
+//! | `devices`, `selftest`, `bench` | [`gpu::adapters`], [`selftest::selftest`], [`bench::bench`] |
+//!
+//! The engine under them is [`gpu`], [`tensor`] and [`ops`], then [`nn`] and [`pde`].
+#![warn(missing_docs)]
+
 mod assets;
+pub mod bench;
 pub mod data;
+pub mod diffusion;
+pub mod discover;
 pub mod gpu;
+pub mod impute;
+pub mod nn;
 pub mod ops;
 pub mod pde;
-pub mod progress;
+pub mod plot;
+mod progress;
+mod recipe;
+mod reconstruct;
+pub mod selftest;
 pub mod tensor;
+
+pub use data::Dataset;
 pub use gpu::Gpu;
+pub use progress::Progress;
+pub use recipe::Recipe;
+pub use reconstruct::{Model, ReconstructOptions, reconstruct};
 pub use tensor::{DType, Tape, Tensor};

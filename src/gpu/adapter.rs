@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Device, Gpu, queue::Queue};
+use super::{Device, Gpu, affinity, queue::Queue};
 
 const NO_ADAPTER: &str = "no Vulkan, Metal or DX12 adapter was found. Install your GPU's driver, \
     or on Linux without a GPU Mesa's lavapipe: `apt install mesa-vulkan-drivers libvulkan1`, \
@@ -95,6 +95,35 @@ fn fastest_first() -> Result<Vec<wgpu::Adapter>> {
     Ok(found)
 }
 
+fn nominal_speed(kind: wgpu::DeviceType) -> f64 {
+    match kind {
+        wgpu::DeviceType::Cpu => {
+            8e9 * std::thread::available_parallelism().map_or(1, usize::from) as f64
+        }
+        wgpu::DeviceType::DiscreteGpu => 2e12,
+        _ => 3e11,
+    }
+}
+
+fn request(options: &Options) -> Result<(wgpu::Adapter, wgpu::Device, wgpu::Queue)> {
+    let wanted = options.adapter.clone().unwrap_or_default();
+    let adapter = fastest_first()?
+        .into_iter()
+        .find(|adapter| adapter.get_info().name.to_lowercase().contains(&wanted.to_lowercase()))
+        .with_context(|| {
+            format!("no adapter's name contains '{wanted}'; `fieldwright devices` lists them")
+        })?;
+    let summary = AdapterSummary::of(&adapter);
+    let mut descriptor = wgpu::DeviceDescriptor::default();
+    if !options.baseline {
+        descriptor.required_limits = adapter.limits();
+        descriptor.required_features = adapter.features() & wgpu::Features::SHADER_F64;
+    }
+    let (raw, queue) = pollster::block_on(adapter.request_device(&descriptor))
+        .with_context(|| format!("cannot open {summary}; try another with --adapter"))?;
+    Ok((adapter, raw, queue))
+}
+
 impl Gpu {
     /// Opens the fastest adapter.
     pub fn new() -> Result<Self> {
@@ -103,21 +132,12 @@ impl Gpu {
 
     /// Opens an adapter as `options` say.
     pub fn open(options: Options) -> Result<Self> {
-        let wanted = options.adapter.clone().unwrap_or_default();
-        let adapter = fastest_first()?
-            .into_iter()
-            .find(|adapter| adapter.get_info().name.to_lowercase().contains(&wanted.to_lowercase()))
-            .with_context(|| {
-                format!("no adapter's name contains '{wanted}'; `fieldwright devices` lists them")
-            })?;
+        let (opened, thread_name) = affinity::marking_threads(|| request(&options));
+        let (adapter, raw, queue) = opened?;
         let summary = AdapterSummary::of(&adapter);
-        let mut descriptor = wgpu::DeviceDescriptor::default();
-        if !options.baseline {
-            descriptor.required_limits = adapter.limits();
-            descriptor.required_features = adapter.features() & wgpu::Features::SHADER_F64;
+        if summary.is_cpu {
+            affinity::spread_threads(&thread_name);
         }
-        let (raw, queue) = pollster::block_on(adapter.request_device(&descriptor))
-            .with_context(|| format!("cannot open {summary}; try another with --adapter"))?;
 
         let failure = Arc::new(OnceLock::new());
         let (on_error, on_loss) = (failure.clone(), failure.clone());
@@ -140,6 +160,7 @@ impl Gpu {
                 options.max_groups,
             ),
             lanes: adapter.get_info().subgroup_min_size.clamp(8, 16) as usize,
+            nominal_speed: nominal_speed(adapter.get_info().device_type),
             queue: Queue::new(&raw, queue).into(),
             pipelines: Default::default(),
             pool: Default::default(),

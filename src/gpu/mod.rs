@@ -4,6 +4,7 @@
 //! A failure on the device is kept, and returned by the next [`Gpu::read`] or [`Gpu::wait`].
 
 mod adapter;
+mod affinity;
 mod launch;
 mod pipeline;
 mod pool;
@@ -34,6 +35,7 @@ struct Device {
     max_binding: usize,
     max_groups: usize,
     lanes: usize,
+    nominal_speed: f64,
     pipelines: RefCell<HashMap<Shader, Rc<pipeline::Pipeline>>>,
     pool: RefCell<pool::Pool>,
     queue: RefCell<queue::Queue>,
@@ -71,6 +73,12 @@ impl Gpu {
             Tiling::Registers => self.lanes().max(fewest).min(256),
             Tiling::Workgroup => items.div_ceil(4).next_power_of_two().clamp(32, 256),
         }
+    }
+
+    /// The operations per second to expect of a network on this kind of device. It is a rule of
+    /// thumb and not a measurement, so that what is chosen from it repeats.
+    pub fn nominal_speed(&self) -> f64 {
+        self.0.nominal_speed
     }
 
     /// Whether kernels can compute in f64.

@@ -20,7 +20,11 @@ impl Tensor {
 
     /// Reorders the axes: axis i of the result is axis `order[i]` of this tensor.
     pub fn permute(&self, order: &[usize]) -> Tensor {
-        let out = View::of(self).permute(order).gather();
+        let view = View::of(self).permute(order);
+        if order.iter().filter(|&&axis| self.shape()[axis] > 1).is_sorted() {
+            return self.reshape(&view.shape());
+        }
+        let out = view.gather();
         let mut inverse: Vec<usize> = (0..order.len()).collect();
         inverse.sort_by_key(|&axis| order[axis]);
         out.with_unary_gradient(self, move |gradient| gradient.permute(&inverse))

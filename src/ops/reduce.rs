@@ -6,7 +6,7 @@ use crate::gpu::Shader;
 use crate::tensor::Tensor;
 
 /// The most terms that one invocation adds in a row.
-const FAN_IN: usize = 64;
+const FAN_IN: usize = 128;
 
 /// Sums `x`, seen as `[outer, length, inner]`, over its middle axis.
 fn sum_middle(mut x: Tensor, outer: usize, mut length: usize, inner: usize) -> Tensor {

@@ -43,8 +43,8 @@ pub(super) struct Engine {
 impl Engine {
     pub fn round_steps(&self, keep: Keep) -> usize {
         let wanted = match keep {
-            Keep::Nothing | Keep::Steps => 2048,
-            Keep::States => (2 * self.settings.max_steps.isqrt()).min(256),
+            Keep::Nothing => 2048,
+            Keep::Steps | Keep::States => (2 * self.settings.max_steps.isqrt()).min(256),
         };
         wanted.min(ROUND_WORK / self.lowered.step_work).max(1)
     }

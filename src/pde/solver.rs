@@ -204,7 +204,7 @@ impl Solver {
         Ok((Solution::join(parts), Tensor::concat(&tangents, 1)))
     }
 
-    /// Splits the jobs so that `copies` of each batch's states fit one buffer.
+    /// Splits the jobs so that `copies` of each batch's states, or its steps, fit one buffer.
     fn batches(
         &self,
         states: &Tensor,
@@ -213,7 +213,9 @@ impl Solver {
         assert_eq!(states.shape()[1..], self.frame_shape, "states do not fit the solver's grid");
         assert_eq!(states.dtype(), self.coefficients.dtype(), "states and solver differ in type");
         let jobs = states.shape()[0];
-        let job_bytes = copies * states.size() / jobs * states.dtype().bytes();
+        let job_values =
+            (copies * states.size() / jobs).max(2 * self.engine.round_steps(Keep::Steps));
+        let job_bytes = job_values * states.dtype().bytes();
         let most = (states.gpu().max_binding().min(RECORD_BYTES) / job_bytes).max(1);
         let size = jobs.div_ceil(jobs.div_ceil(most));
         (0..jobs).step_by(size).map(move |first| first..jobs.min(first + size))

@@ -41,6 +41,15 @@ impl Units {
         Self::new(&data.grid, &data.moments())
     }
 
+    /// The units that `data` is already in.
+    pub fn unchanged(data: &Dataset) -> Self {
+        Self {
+            fields: vec![1.0; data.fields.len()],
+            length: vec![1.0; data.grid.space.len()],
+            time: 1.0,
+        }
+    }
+
     /// The units that convert back.
     pub fn inverse(&self) -> Self {
         let invert = |sizes: &[f64]| sizes.iter().map(|size| size.recip()).collect();

@@ -1,0 +1,63 @@
+"""The look-ahead cases of `fieldwright bench` in jitted, vmapped diffrax, on the same data.
+
+Usage: diffrax_cases.py PROGRAM
+"""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import diffrax
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from timing import report
+
+# The time derivative of a state [field, space...], given the grid's spacing.
+Rates = Callable[[Array, float], Array]
+
+
+def burgers(state: Array, dx: float) -> Array:
+    left, u, right = state[:, :-2], state[:, 1:-1], state[:, 2:]
+    rate = -u * (right - left) / (2 * dx) + 0.01 * (right - 2 * u + left) / dx**2
+    return jnp.pad(rate, ((0, 0), (1, 1)))
+
+
+def time_case(program: str, system: str, fields: str, samples: int, rates: Rates) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "data.npz")
+        command = [program, "generate", system, "--samples", str(samples), "--seed", "0"]
+        subprocess.run([*command, "-o", path], check=True, capture_output=True)
+        data = dict(np.load(path))
+    clean = np.stack([data[field] for field in fields], axis=2)
+    noisy = jnp.asarray(clean + 1e-3 * np.random.default_rng(0).normal(size=clean.shape), "float32")
+    dx, dt = (float(data[axis][1] - data[axis][0]) for axis in "xt")
+
+    def advance(state: Array) -> Array:
+        return diffrax.diffeqsolve(
+            diffrax.ODETerm(lambda _time, y, _args: rates(y, dx)),
+            diffrax.Tsit5(),
+            t0=0.0,
+            t1=dt,
+            dt0=None,
+            y0=state,
+            stepsize_controller=diffrax.PIDController(rtol=1e-5, atol=1e-6),
+            # Enough checkpoints that no step is recomputed, which is diffrax's fastest setting.
+            adjoint=diffrax.RecursiveCheckpointAdjoint(checkpoints=32),
+            max_steps=1600,
+        ).ys[0]
+
+    def loss(trajectories: Array) -> Array:
+        forecasts = jax.vmap(jax.vmap(advance))(trajectories[:, :-1])
+        return jnp.sum((forecasts - trajectories[:, 1:]) ** 2)
+
+    step = jax.jit(jax.value_and_grad(loss))
+    device = f"diffrax {diffrax.__version__} on {jax.devices()[0].device_kind}"
+    report(f"lookahead-grad-{system}", device, lambda: jax.block_until_ready(step(noisy)))
+
+
+if __name__ == "__main__":
+    time_case(sys.argv[1], "burgers", "u", 32, burgers)

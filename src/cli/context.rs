@@ -1,0 +1,222 @@
+//! The options that commands share, and the device, files and progress that follow from them.
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, ensure};
+use clap::{Args, ValueEnum};
+use fieldwright::data::{Layout, Selection, check_writable};
+use fieldwright::gpu::Options;
+use fieldwright::pde::{Boundaries, Boundary, Law};
+use fieldwright::{DType, Dataset, Gpu, Progress, Recipe};
+
+use super::progress::Display;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Precision {
+    F32,
+    F64,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Common {
+    /// Print the report as one JSON object
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Seed all randomness [default: 0, and a fresh one for generate]
+    #[arg(long, global = true, value_name = "S")]
+    seed: Option<u64>,
+    /// Use the adapter whose name contains this
+    #[arg(long, global = true, value_name = "NAME")]
+    adapter: Option<String>,
+    /// The arithmetic; f64 is for generate and simulate
+    #[arg(long, global = true)]
+    precision: Option<Precision>,
+    /// Hyperparameters: a TOML file, or a built-in name such as burgers
+    #[arg(long, global = true, value_name = "FILE")]
+    recipe: Option<PathBuf>,
+    /// Keep to wgpu's default limits, with every optional feature off
+    #[arg(long, global = true)]
+    baseline: bool,
+    /// List the time that each kernel took; slows the command down
+    #[arg(long, global = true)]
+    profile: bool,
+}
+
+/// Options for data in another layout. They apply to every data file that a command reads.
+#[derive(Args)]
+#[command(next_help_heading = "Data in another layout")]
+pub struct Reading {
+    /// Read this array as a field, perhaps under a new name; repeatable
+    #[arg(long, value_name = "[NEW=]NAME")]
+    field: Vec<String>,
+    /// Take an axis's coordinates from an array (t=tt) or from START:STEP (x=0:0.1); repeatable
+    #[arg(long, value_name = "AXIS=NAME", value_parser = pair)]
+    coord: Vec<(String, String)>,
+    /// The order of the fields' axes, from sample, t, x and y
+    #[arg(long, value_delimiter = ',', value_name = "LIST")]
+    axes: Vec<String>,
+    /// Keep a range of indices, as in t=0:42 or x=::2; repeatable
+    #[arg(long, value_name = "AXIS=RANGE")]
+    select: Vec<Selection>,
+    /// The boundary, in place of the equation's or one chosen from the data
+    #[arg(long)]
+    pub boundary: Option<Boundary>,
+}
+
+fn pair(text: &str) -> Result<(String, String)> {
+    let (left, right) = text.split_once('=').context("write AXIS=NAME")?;
+    Ok((left.to_owned(), right.to_owned()))
+}
+
+pub fn positive(text: &str) -> Result<f64> {
+    text.parse()
+        .ok()
+        .filter(|value: &f64| value.is_finite() && *value > 0.0)
+        .context("expected a number above zero")
+}
+
+pub fn not_negative(text: &str) -> Result<f64> {
+    text.parse()
+        .ok()
+        .filter(|value: &f64| value.is_finite() && *value >= 0.0)
+        .context("expected zero or more")
+}
+
+pub fn fraction(text: &str) -> Result<f64> {
+    positive(text)
+        .ok()
+        .filter(|&value| value <= 1.0)
+        .context("expected a share above 0 and at most 1, such as 0.05")
+}
+
+pub fn count(text: &str) -> Result<usize> {
+    text.parse().ok().filter(|&value| value > 0).context("expected a whole number above zero")
+}
+
+impl Reading {
+    pub fn open(&self, path: &Path, context: &Context) -> Result<Dataset> {
+        let renamed = |text: &String| pair(text).unwrap_or((text.clone(), text.clone()));
+        let layout = Layout {
+            fields: self.field.iter().map(renamed).collect(),
+            coordinates: self.coord.clone(),
+            axes: self.axes.clone(),
+            selections: self.select.clone(),
+        };
+        let data = Dataset::open_as(path, &layout, context.progress())?;
+        context.progress().note(&format!("{}: {data}", path.display()));
+        Ok(data)
+    }
+
+    pub fn open_some(&self, path: Option<&PathBuf>, context: &Context) -> Result<Option<Dataset>> {
+        path.map(|path| self.open(path, context)).transpose()
+    }
+
+    /// A dataset that must be complete.
+    pub fn history(&self, path: &Path, context: &Context) -> Result<Dataset> {
+        let history = self.open(path, context)?;
+        history
+            .check_complete()
+            .with_context(|| format!("cannot learn from {}", path.display()))?;
+        Ok(history)
+    }
+
+    pub fn law(&self, path: &Path) -> Result<Law> {
+        let law = Law::open(path)?;
+        Ok(Law { boundary: self.boundary.map_or(law.boundary, Boundaries::All), ..law })
+    }
+}
+
+/// Refuses, before any work, an output that cannot be written or that would replace an input.
+pub fn check_output<'a>(
+    output: &Path,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    if let Ok(target) = output.canonicalize() {
+        let replaces =
+            inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == target));
+        ensure!(
+            !replaces,
+            "{} is also an input; choose another name for the output",
+            output.display()
+        );
+    }
+    check_writable(output)
+}
+
+pub fn create_folder(path: &Path) -> Result<()> {
+    std::fs::create_dir_all(path)
+        .with_context(|| format!("cannot create the folder {}", path.display()))
+}
+
+pub struct Context {
+    common: Common,
+    display: Display,
+    gpu: OnceCell<Gpu>,
+}
+
+impl Context {
+    pub fn new(common: Common) -> Self {
+        Self { common, display: Display::default(), gpu: OnceCell::new() }
+    }
+
+    pub fn progress(&self) -> &dyn Progress {
+        &self.display
+    }
+
+    pub fn given_seed(&self) -> Option<u64> {
+        self.common.seed
+    }
+
+    pub fn seed(&self) -> u64 {
+        self.common.seed.unwrap_or(0)
+    }
+
+    pub fn recipe(&self) -> Result<Recipe> {
+        self.common.recipe.as_ref().map_or(Ok(Recipe::default()), Recipe::open)
+    }
+
+    pub fn device_options(&self) -> Options {
+        let Common { adapter, baseline, profile, .. } = &self.common;
+        Options {
+            adapter: adapter.clone(),
+            baseline: *baseline,
+            profile: *profile,
+            ..Default::default()
+        }
+    }
+
+    fn open_device(&self) -> Result<&Gpu> {
+        let gpu = Gpu::open(self.device_options())?;
+        self.display.note(&format!("device: {}", gpu.summary()));
+        Ok(self.gpu.get_or_init(|| gpu))
+    }
+
+    /// The device, for work that is always in f32.
+    pub fn gpu(&self) -> Result<&Gpu> {
+        ensure!(
+            self.common.precision != Some(Precision::F64),
+            "only generate and simulate can run in f64"
+        );
+        self.open_device()
+    }
+
+    /// The device and the arithmetic, for work that is the solver's alone.
+    pub fn solving_gpu(&self) -> Result<(&Gpu, DType)> {
+        let dtype =
+            if self.common.precision == Some(Precision::F64) { DType::F64 } else { DType::F32 };
+        Ok((self.open_device()?, dtype))
+    }
+
+    /// Clears the progress bar, and lists the kernels' times if they were taken.
+    pub fn finish(&self) {
+        self.display.clear();
+        let Some(gpu) = self.gpu.get().filter(|_| self.common.profile) else { return };
+        for (file, time) in gpu.kernel_times() {
+            self.display
+                .note(&format!("{file:28}{:9.3} s{:9} dispatches", time.seconds, time.dispatches));
+        }
+        self.display.note(&format!("peak device memory: {} MiB", gpu.peak_bytes() >> 20));
+    }
+}

@@ -1,0 +1,137 @@
+//! Commands that learn from a history: its equation, and a prior.
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, ensure};
+use clap::{Args, ValueEnum};
+use fieldwright::Recipe;
+use fieldwright::diffusion::{Preset, Prior, TrainOptions};
+use fieldwright::discover::{DiscoverOptions, discover};
+use fieldwright::nn::Budget;
+use serde_json::json;
+
+use super::Report;
+use super::context::{Context, Reading, check_output, count, positive};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Method {
+    /// A search over sparse equations, fitted by Gauss-Newton steps
+    Auto,
+    /// Adam with an L1 penalty and thresholding, as --recipe says
+    Paper,
+}
+
+#[derive(Args)]
+pub struct Discover {
+    data: PathBuf,
+    /// The equation file to write (.toml)
+    #[arg(short, long, value_name = "LAW")]
+    output: PathBuf,
+    /// [default: auto, or paper with a --recipe that has a discover table]
+    #[arg(long)]
+    method: Option<Method>,
+    /// The most factors in a term [default: 3]
+    #[arg(long, value_name = "D")]
+    degree: Option<usize>,
+    /// The highest derivative [default: 3, or 2 on a plane]
+    #[arg(long, value_name = "K")]
+    derivatives: Option<usize>,
+    /// The only terms to consider, as in "u*u_x,u_xx,u^2"
+    #[arg(long, value_delimiter = ',', value_name = "LIST", conflicts_with_all = ["degree", "derivatives"])]
+    terms: Vec<String>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Discover {
+    pub fn run(self, context: &Context) -> Result<Report> {
+        check_output(&self.output, [&self.data])?;
+        let data = self.reading.history(&self.data, context)?;
+        let paper = match (self.method, context.recipe()?.discover) {
+            (Some(Method::Auto), _) => None,
+            (Some(Method::Paper), None) => {
+                let mut recipe = Recipe::open("burgers")?.discover;
+                // Its library is written for one field, u.
+                recipe
+                    .iter_mut()
+                    .filter(|_| data.fields != ["u"])
+                    .for_each(|recipe| recipe.terms.clear());
+                recipe
+            }
+            (_, recipe) => recipe,
+        };
+        let Self { degree, derivatives, terms, .. } = self;
+        let options = DiscoverOptions {
+            degree,
+            derivatives,
+            terms,
+            boundary: self.reading.boundary,
+            paper,
+            seed: context.seed(),
+        };
+        let discovery = discover(context.gpu()?, &data, &options, context.progress())
+            .with_context(|| format!("cannot learn from {}", self.data.display()))?;
+        ensure!(
+            discovery.explains_the_data,
+            "no equation explains this data: none that was tried forecasts {} much better than no \
+             change does. Try other --terms, or frames closer in time",
+            self.data.display()
+        );
+        let law = &discovery.law;
+        law.save(&self.output)?;
+        let json = json!({
+            "terms": law.named_terms(),
+            "boundary": law.boundary,
+            "accuracy": law.accuracy,
+            "relative_error": discovery.relative_error,
+        });
+        Ok(Report::new(format!("{discovery}\nwrote {}", self.output.display()), json))
+    }
+}
+
+#[derive(Args)]
+pub struct Train {
+    data: PathBuf,
+    /// The prior to write (.safetensors)
+    #[arg(short, long, value_name = "PRIOR")]
+    output: PathBuf,
+    /// The network's size and schedule
+    #[arg(long, default_value = "auto")]
+    preset: Preset,
+    /// Train for about this long [default: 5, or the paper's epochs with its preset]
+    #[arg(long, value_name = "M", value_parser = positive)]
+    minutes: Option<f64>,
+    /// Train for exactly this many steps
+    #[arg(long, value_name = "N", value_parser = count, conflicts_with = "minutes")]
+    steps: Option<usize>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Train {
+    pub fn run(self, context: &Context) -> Result<Report> {
+        check_output(&self.output, [&self.data])?;
+        let history = self.reading.history(&self.data, context)?;
+        let budget = self
+            .steps
+            .map(Budget::Steps)
+            .or(self.minutes.map(|minutes| Budget::Seconds(60.0 * minutes)));
+        let options = TrainOptions {
+            preset: self.preset,
+            recipe: context.recipe()?.prior,
+            budget,
+            seed: context.seed(),
+        };
+        let prior = Prior::train(context.gpu()?, &history, &options, context.progress())?;
+        prior.save(&self.output)?;
+        let report = prior.description.training.context("the prior was not trained")?;
+        let text = format!(
+            "wrote {}: {} steps in {:.0} s, loss {:.4}",
+            self.output.display(),
+            report.steps,
+            report.seconds,
+            report.loss
+        );
+        Ok(Report::new(text, json!(report)))
+    }
+}

@@ -1,0 +1,61 @@
+//! Progress on stderr: a bar with an ETA on a terminal, and an occasional line otherwise.
+
+use std::cell::RefCell;
+use std::io::{IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use fieldwright::Progress;
+use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
+
+const TICKS: u64 = 1000;
+const BETWEEN_LINES: Duration = Duration::from_secs(15);
+
+struct Task {
+    name: String,
+    bar: ProgressBar,
+    last_line: Instant,
+}
+
+#[derive(Default)]
+pub struct Display(RefCell<Option<Task>>);
+
+impl Display {
+    pub fn clear(&self) {
+        self.0.take();
+    }
+}
+
+/// A reader of stderr that has gone away is no reason to stop the work.
+fn say(line: &str) {
+    writeln!(std::io::stderr(), "{line}").ok();
+}
+
+impl Progress for Display {
+    fn update(&self, name: &str, fraction: f64) {
+        let mut current = self.0.borrow_mut();
+        current.take_if(|task| task.name != name);
+        let task = current.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template("{msg:12} {bar:40} {percent:>3}%  {prefix}");
+            let bar = ProgressBar::new(TICKS)
+                .with_style(style.expect("the template is valid"))
+                .with_message(name.to_owned())
+                .with_finish(ProgressFinish::AndClear);
+            Task { name: name.to_owned(), bar, last_line: Instant::now() }
+        });
+        let left = task.bar.elapsed().mul_f64((1.0 - fraction).max(0.0) / fraction.max(0.001));
+        let left = format!("about {} left", HumanDuration(left));
+        task.bar.set_prefix(left.clone());
+        task.bar.set_position((fraction * TICKS as f64) as u64);
+        if !std::io::stderr().is_terminal() && task.last_line.elapsed() >= BETWEEN_LINES {
+            task.last_line = Instant::now();
+            say(&format!("{name}: {:.0}%, {left}", 100.0 * fraction));
+        }
+    }
+
+    fn note(&self, message: &str) {
+        match &*self.0.borrow() {
+            Some(task) => task.bar.suspend(|| say(message)),
+            None => say(message),
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Commands that fill in a field from readings.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use clap::Args;
+use fieldwright::diffusion::{
+    GuidanceKind, GuidanceSchedule, GuidanceSettings, Preset, Prior, TrainOptions,
+};
+use fieldwright::discover::DiscoverOptions;
+use fieldwright::impute::{Imputation, ImputeOptions, impute};
+use fieldwright::pde::Law;
+use fieldwright::{Dataset, Model, ReconstructOptions};
+use serde_json::json;
+
+use super::Report;
+use super::context::{
+    Context, Reading, check_output, count, create_folder, not_negative, positive,
+};
+use super::data::wrote;
+
+pub const LAW_FILE: &str = "law.toml";
+pub const PRIOR_FILE: &str = "prior.safetensors";
+
+fn save(imputation: &Imputation, path: &Path) -> Result<String> {
+    imputation.estimate.save(path)?;
+    let mut text = wrote(path, &imputation.estimate);
+    if imputation.failed_intervals > 0.0 {
+        let percent = 100.0 * imputation.failed_intervals;
+        text += &format!(
+            "\n{percent:.2}% of the solver's intervals failed, and did not guide their step"
+        );
+    }
+    Ok(text)
+}
+
+/// Saves the files with which `impute` repeats a reconstruction.
+pub fn keep(model: &Model, folder: &Path) -> Result<()> {
+    model.prior.save(folder.join(PRIOR_FILE))?;
+    model.law.as_ref().map_or(Ok(()), |law| law.save(folder.join(LAW_FILE)))
+}
+
+/// The options of a reconstruction that every command passes on alike.
+pub fn reconstruct_options(
+    context: &Context,
+    minutes: f64,
+    preset: Preset,
+) -> Result<ReconstructOptions> {
+    let (recipe, seed) = (context.recipe()?, context.seed());
+    Ok(ReconstructOptions {
+        minutes,
+        discovery: DiscoverOptions { paper: recipe.discover, seed, ..Default::default() },
+        training: TrainOptions { preset, recipe: recipe.prior, budget: None, seed },
+        seed,
+        ..Default::default()
+    })
+}
+
+#[derive(Args)]
+pub struct Reconstruct {
+    /// The readings: a dataset with NaN where nothing was seen
+    observed: PathBuf,
+    /// Complete past trajectories of the same system
+    #[arg(long, value_name = "DATA")]
+    history: PathBuf,
+    /// The result to write
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// The equation, if it is known [default: discover it]
+    #[arg(long, value_name = "LAW")]
+    equation: Option<PathBuf>,
+    /// About how long the whole job may take
+    #[arg(long, value_name = "M", default_value = "10", value_parser = positive)]
+    minutes: f64,
+    /// Save law.toml and prior.safetensors here, with which impute gives the same result
+    #[arg(long, value_name = "DIR")]
+    keep: Option<PathBuf>,
+    /// How many draws to average [default: as many as there is time for]
+    #[arg(long, value_name = "K", value_parser = count)]
+    draws: Option<usize>,
+    /// The prior's size and schedule
+    #[arg(long, default_value = "auto")]
+    preset: Preset,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Reconstruct {
+    pub fn run(self, context: &Context) -> Result<Report> {
+        let data_files = [&self.observed, &self.history];
+        if let Some(folder) = &self.keep {
+            create_folder(folder)?;
+            check_output(&folder.join(PRIOR_FILE), data_files)?;
+            check_output(&folder.join(LAW_FILE), data_files)?;
+        }
+        check_output(&self.output, data_files.into_iter().chain(&self.equation))?;
+        let observed = self.reading.open(&self.observed, context)?;
+        let history = self.reading.history(&self.history, context)?;
+        Dataset::check_name(&self.output, observed.fields.len())?;
+        let mut options = reconstruct_options(context, self.minutes, self.preset)?;
+        options.law = self.equation.map(|path| self.reading.law(&path)).transpose()?;
+        options.draws = self.draws;
+        options.discovery.boundary = self.reading.boundary;
+
+        let model = Model::learn(context.gpu()?, &observed, &history, &options, context.progress())
+            .with_context(|| {
+                format!(
+                    "cannot reconstruct {} from {}",
+                    self.observed.display(),
+                    self.history.display()
+                )
+            })?;
+        self.keep.map_or(Ok(()), |folder| keep(&model, &folder))?;
+        let imputation = model.impute(&observed, options.seed, context.progress())?;
+        let json = json!({
+            "terms": model.law.as_ref().map(Law::named_terms),
+            "training": model.prior.description.training,
+            "guidance": model.prior.description.tuned.values().next(),
+            "validation_relative_l2": model.validation.relative_l2,
+            "failed_intervals": imputation.failed_intervals,
+        });
+        Ok(Report::new(save(&imputation, &self.output)?, json))
+    }
+}
+
+#[derive(Args)]
+pub struct Impute {
+    /// The readings: a dataset with NaN where nothing was seen
+    observed: PathBuf,
+    /// A prior from train
+    #[arg(long)]
+    prior: PathBuf,
+    /// The result to write
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// An equation file, or a built-in name such as burgers
+    #[arg(long, value_name = "LAW")]
+    equation: Option<PathBuf>,
+    /// How the equation guides [default: solver, if there is an equation]
+    #[arg(long)]
+    guidance: Option<GuidanceKind>,
+    /// Give the guided diffusion draws alone, which is all that impute does so far
+    #[arg(long)]
+    no_refine: bool,
+    /// How many draws to average [default: the prior's, or 4]
+    #[arg(long, value_name = "K", value_parser = count)]
+    draws: Option<usize>,
+    /// The sampler's steps [default: the prior's, or 100]
+    #[arg(long, value_name = "N", value_parser = count)]
+    steps: Option<usize>,
+    /// Keep each draw, as FIELD_draws
+    #[arg(long)]
+    save_draws: bool,
+    /// How strongly the readings guide
+    #[arg(long, value_name = "G", value_parser = positive)]
+    observation_strength: Option<f64>,
+    /// How strongly the equation guides
+    #[arg(long, value_name = "G", value_parser = not_negative)]
+    equation_strength: Option<f64>,
+    /// The noise levels between which the equation guides
+    #[arg(long, num_args = 2, value_names = ["HIGH", "LOW"], value_parser = not_negative)]
+    interval: Option<Vec<f64>>,
+    /// What the strengths multiply
+    #[arg(long)]
+    schedule: Option<GuidanceSchedule>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Impute {
+    fn settings(&self, base: GuidanceSettings) -> GuidanceSettings {
+        let base = self.schedule.map_or(base, |schedule| base.with_schedule(schedule));
+        GuidanceSettings {
+            observation_strength: self.observation_strength.unwrap_or(base.observation_strength),
+            equation_strength: self.equation_strength.unwrap_or(base.equation_strength),
+            interval: self.interval.as_ref().map_or(base.interval, |ends| [ends[0], ends[1]]),
+            steps: self.steps.unwrap_or(base.steps),
+            draws: self.draws.unwrap_or(base.draws),
+            ..base
+        }
+    }
+
+    pub fn run(self, context: &Context) -> Result<Report> {
+        check_output(
+            &self.output,
+            [&self.observed, &self.prior].into_iter().chain(&self.equation),
+        )?;
+        let observed = self.reading.open(&self.observed, context)?;
+        Dataset::check_name(&self.output, observed.fields.len())?;
+        let law = self.equation.as_ref().map(|path| self.reading.law(path)).transpose()?;
+        let prior = Prior::open(context.gpu()?, &self.prior)?;
+
+        let mut options = ImputeOptions {
+            guidance: self.guidance,
+            settings: None,
+            keep_draws: self.save_draws,
+            seed: context.seed(),
+        };
+        let kind = options.kind(law.as_ref());
+        let settings =
+            self.settings(context.recipe()?.guidance.remove(&kind).unwrap_or(prior.guidance(kind)));
+        options.settings = Some(settings);
+        context.progress().note(&format!("guidance: {settings}"));
+        let imputation = impute(&prior, law.as_ref(), &observed, &options, context.progress())
+            .with_context(|| {
+                format!("cannot impute {} with {}", self.observed.display(), self.prior.display())
+            })?;
+        let json = json!({ "kind": kind, "guidance": settings, "failed_intervals": imputation.failed_intervals });
+        Ok(Report::new(save(&imputation, &self.output)?, json))
+    }
+}

@@ -1,0 +1,94 @@
+//! Ready-made sizes and schedules for the prior.
+
+use serde::{Deserialize, Serialize};
+
+use crate::assets;
+use crate::data::Dataset;
+use crate::gpu::Gpu;
+use crate::nn::{AdamSettings, Schedule, TrainingRecipe, UNet, UNetShape};
+
+/// `auto` takes the largest network that can see this many samples in the time allowed. A smaller
+/// one trained for longer does better than a larger one cut short.
+const ENOUGH_SAMPLES: f64 = 80_000.0;
+
+/// A network and how to train it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PriorRecipe {
+    /// The network.
+    pub network: UNetShape,
+    /// Its training.
+    pub training: TrainingRecipe,
+}
+
+/// A rule for choosing a [`PriorRecipe`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Preset {
+    /// The largest network that the device can train well in the time allowed.
+    #[default]
+    Auto,
+    /// A network that two processor cores train in minutes.
+    Small,
+    /// The paper's Table 6.
+    Paper,
+}
+
+impl Preset {
+    /// The recipe for `data` on `gpu`, given `seconds` to train.
+    pub fn recipe(self, gpu: &Gpu, data: &Dataset, seconds: f64) -> PriorRecipe {
+        let sizes = ladder(data);
+        let network = match self {
+            Self::Paper => return paper_recipe(),
+            Self::Small => &sizes[0],
+            Self::Auto => {
+                let affordable = |shape: &&UNetShape| {
+                    let work = UNet::new(shape, &data.grid.extents(), data.fields.len()).work();
+                    3.0 * work * ENOUGH_SAMPLES <= seconds * gpu.nominal_speed()
+                };
+                sizes.iter().rfind(affordable).unwrap_or(&sizes[0])
+            }
+        };
+        // Wider layers need smaller steps, and a GPU needs a larger batch to be busy.
+        let peak = 0.02 / (network.channels[0] as f64).sqrt();
+        let training = TrainingRecipe {
+            batch: if gpu.summary().is_cpu { 16 } else { 32 },
+            schedule: Schedule { peak, last: peak / 100.0, warm_up: 50, hold: 0.3 },
+            adam: AdamSettings { betas: [0.9, 0.99], ..Default::default() },
+            epochs: None,
+            patience: None,
+            tolerance: 0.0,
+        };
+        PriorRecipe { network: network.clone(), training }
+    }
+}
+
+fn paper_recipe() -> PriorRecipe {
+    let text = assets::built_in(&assets::RECIPES, "burgers").expect("the recipe is built in");
+    let mut recipe: toml::Table = text.parse().expect("the built-in recipe parses");
+    recipe.remove("prior").and_then(|prior| prior.try_into().ok()).expect("it has a prior")
+}
+
+/// Networks for `data`, from the smallest up.
+fn ladder(data: &Dataset) -> Vec<UNetShape> {
+    let longest = data.grid.points().into_iter().max().unwrap_or(1);
+    // About 32 cells across, unless that folds more values into a cell than it has channels for.
+    let mut patch = (longest / 32).clamp(1, 8);
+    while patch > 1 && patch.pow(data.grid.space.len() as u32) * data.fields.len() > 12 {
+        patch -= 1;
+    }
+    let sizes = [
+        ([16, 32, 32], patch),
+        ([32, 48, 64], patch),
+        ([32, 64, 96], patch.div_ceil(2)),
+        ([64, 96, 128], patch.div_ceil(2)),
+        ([64, 128, 256], 1),
+    ];
+    let shape = |(channels, patch): ([usize; 3], usize)| UNetShape {
+        channels: channels.to_vec(),
+        blocks: 1,
+        embedding: channels[1].min(64),
+        patch,
+        positions: true,
+    };
+    sizes.map(shape).to_vec()
+}

@@ -1,0 +1,88 @@
+//! Pairs of consecutive frames, which is what an equation is fitted to and judged on.
+
+use anyhow::Result;
+use itertools::{iproduct, izip};
+use rand::{SeedableRng, rngs::ChaCha8Rng, seq::SliceRandom};
+
+use crate::data::{Dataset, Grid};
+use crate::gpu::Gpu;
+use crate::pde::{Outcome, Solution, Solver, Units};
+use crate::tensor::{DType, Tensor};
+
+/// Every interval of `data` as its sample and first frame, shuffled.
+pub(super) fn shuffled(data: &Dataset, seed: u64) -> Vec<(usize, usize)> {
+    let mut all = Vec::from_iter(iproduct!(0..data.samples(), 0..data.grid.times.len() - 1));
+    all.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
+    all
+}
+
+/// Some intervals of a dataset, in working units.
+pub(super) struct Intervals {
+    pub grid: Grid,
+    pub fields: usize,
+    /// `[interval, space..., field]`, on the host and on the device.
+    pub starts: Vec<f64>,
+    pub states: Tensor,
+    pub ends: Vec<f64>,
+    /// When each begins and ends.
+    pub times: Vec<Vec<f64>>,
+}
+
+impl Intervals {
+    pub fn new(gpu: &Gpu, data: &Dataset, units: &Units, chosen: &[(usize, usize)]) -> Self {
+        let frames = |offset: usize| -> Vec<f64> {
+            let values = |&(sample, frame): &(usize, usize)| {
+                units.values(data.frame(sample, frame + offset))
+            };
+            chosen.iter().flat_map(values).collect()
+        };
+        let (starts, grid) = (frames(0), units.grid(&data.grid));
+        let shape = [&[chosen.len()], data.frame_shape()].concat();
+        Self {
+            states: Tensor::from_f64(gpu, &shape, DType::F32, &starts),
+            starts,
+            ends: frames(1),
+            times: chosen.iter().map(|&(_, frame)| grid.times[frame..frame + 2].to_vec()).collect(),
+            fields: data.fields.len(),
+            grid,
+        }
+    }
+
+    pub fn frame_size(&self) -> usize {
+        self.starts.len() / self.times.len()
+    }
+
+    /// The error of forecasting that nothing changes.
+    pub fn no_change_error(&self) -> f64 {
+        root_mean_square(izip!(&self.starts, &self.ends).map(|(start, end)| end - start))
+    }
+
+    /// The error of forecasting each field's mean everywhere, which is the best for pure noise.
+    pub fn mean_forecast_error(&self) -> f64 {
+        let ends = ndarray::ArrayView2::from_shape(
+            (self.ends.len() / self.fields, self.fields),
+            &self.ends,
+        );
+        root_mean_square(ends.expect("each point has every field").std_axis(ndarray::Axis(0), 0.0))
+    }
+
+    /// Each end less its forecast. A failed interval counts as twice as bad as no change.
+    pub fn residuals(&self, solution: &Solution) -> Result<Vec<f64>> {
+        let (forecasts, size) = (solution.states.read_f64()?, self.frame_size());
+        let residual = |at: usize| match solution.outcomes[at / size] {
+            Outcome::Finished => self.ends[at] - forecasts[at],
+            _ => 2.0 * (self.ends[at] - self.starts[at]),
+        };
+        Ok((0..forecasts.len()).map(residual).collect())
+    }
+
+    /// The look-ahead error of `solver`.
+    pub fn error(&self, solver: &Solver) -> Result<f64> {
+        Ok(root_mean_square(self.residuals(&solver.solve(&self.states, &self.times)?)?))
+    }
+}
+
+pub(super) fn root_mean_square(values: impl IntoIterator<Item = f64>) -> f64 {
+    let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, n), v| (sum + v * v, n + 1.0));
+    (sum / count).sqrt()
+}

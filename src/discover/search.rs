@@ -1,0 +1,227 @@
+//! The default method: a search over sparse equations, each judged by simulating held-out frames.
+//!
+//! Regressions only propose. A proposal is fitted through the solver, and replaces the current
+//! equation if its held-out error is lower by enough to pay for its terms. The current equation is
+//! always sparse, so the search seldom simulates an ill-posed one.
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::fit::{Fitter, support};
+use super::integral::regressions;
+use super::intervals::Intervals;
+use super::regression::Subset;
+use crate::pde::{ACCURACIES, Boundary, Law};
+use crate::progress::Progress;
+
+/// A term must lower the logarithm of the error by this much.
+const TERM_COST: f64 = 0.15;
+/// A change of equation or discretisation must gain this much.
+const LEAST_GAIN: f64 = 0.03;
+/// In working units, errors below this are the solver's own and tell equations nothing apart.
+const ERROR_FLOOR: f64 = 2e-6;
+/// The most terms that the solver differentiates in at once, and the most in one field's equation.
+const POOL_TERMS: usize = 36;
+const FIELD_TERMS: usize = 10;
+const MAX_ROUNDS: usize = 12;
+
+fn cost(error: f64, terms: usize, term_cost: f64) -> f64 {
+    error.hypot(ERROR_FLOOR).ln() + term_cost * terms as f64
+}
+
+fn cheapest_first(subsets: &[Subset], term_cost: f64) -> impl Iterator<Item = &Subset> {
+    let cost = move |subset: &Subset| cost(subset.error, subset.support.len(), term_cost);
+    subsets.iter().sorted_by(move |a, b| cost(a).total_cmp(&cost(b)))
+}
+
+/// An equation in working units, with its held-out error.
+#[derive(Clone)]
+pub(super) struct Candidate {
+    pub law: Law,
+    pub error: f64,
+}
+
+impl Candidate {
+    fn cost(&self) -> f64 {
+        cost(self.error, self.law.terms.len(), TERM_COST)
+    }
+
+    /// Takes `other`'s place if that is clearly better, and says so.
+    fn yields_to(&mut self, other: Candidate) -> bool {
+        let better = other.cost() < self.cost() - LEAST_GAIN;
+        if better {
+            *self = other;
+        }
+        better
+    }
+
+    /// Its coefficient for each of `pool`'s terms.
+    pub fn coefficients_in(&self, pool: &Law) -> Vec<f64> {
+        let place = |term| self.law.terms.iter().position(|own| own == term);
+        pool.terms
+            .iter()
+            .map(|term| place(term).map_or(0.0, |i| self.law.coefficients[i]))
+            .collect()
+    }
+}
+
+pub(super) struct Search<'a> {
+    /// Every term that may be used, and the first guess at the discretisation.
+    pub library: Law,
+    pub training: Intervals,
+    pub held_out: Intervals,
+    pub boundary_is_given: bool,
+    pub progress: &'a dyn Progress,
+}
+
+impl Search<'_> {
+    /// The equation that nothing changes.
+    pub fn nothing(&self) -> Candidate {
+        Candidate { law: self.library.pruned(), error: self.held_out.no_change_error() }
+    }
+
+    fn judge(&self, fitter: &Fitter, start: Vec<f64>, iterations: usize) -> Result<Candidate> {
+        let coefficients = fitter.refine(start, &self.training, iterations)?;
+        let error = self.held_out.error(&fitter.solver(&coefficients))?;
+        Ok(Candidate { law: fitter.law(&coefficients), error })
+    }
+
+    /// Improves `best` until neither other terms nor another discretisation do.
+    pub fn run(&self, mut best: Candidate) -> Result<Candidate> {
+        for round in 0..MAX_ROUNDS {
+            self.progress.update("discovering", 1.0 - 0.7f64.powi(round as i32));
+            let before = best.cost();
+            let fitter = self.regress(&mut best)?;
+            self.exchange_terms(&fitter, &mut best)?;
+            // A wrong stencil leaves errors that false terms would soak up, so it is tried again
+            // as soon as the terms have nearly settled.
+            if best.cost() > before - 0.5 {
+                self.rediscretise(&mut best)?;
+            }
+            if best.cost() > before - LEAST_GAIN {
+                break;
+            }
+        }
+        self.progress.update("discovering", 1.0);
+        Ok(best)
+    }
+
+    /// Tries the equations that the integral regression proposes. Returns a pool of the terms that
+    /// it finds most promising, with those in use.
+    pub fn regress(&self, best: &mut Candidate) -> Result<Fitter> {
+        let library = Law {
+            boundary: best.law.boundary,
+            accuracy: best.law.accuracy,
+            ..self.library.clone()
+        };
+        let whole = library.terms.len() <= POOL_TERMS;
+        let in_use = support(&best.coefficients_in(&library));
+        let current = if whole { &library } else { &best.law };
+        let solver = match in_use.is_empty() {
+            true => None,
+            false => {
+                Some(Fitter::new(current, &self.training)?.solver(&best.coefficients_in(current)))
+            }
+        };
+
+        // From the boldest proposal to the most frugal.
+        let term_costs = [0.05, TERM_COST, 0.4, 0.8];
+        let mut proposals = vec![vec![0.0; library.terms.len()]; term_costs.len()];
+        let mut pool = in_use.clone();
+        for (terms, regression) in regressions(&library, &self.training, solver.as_ref())? {
+            let start = terms.iter().positions(|term| in_use.contains(term)).collect_vec();
+            let subsets = regression.best_subsets(FIELD_TERMS, &start);
+            for (proposal, term_cost) in proposals.iter_mut().zip(term_costs) {
+                let Some(subset) = cheapest_first(&subsets, term_cost).next() else { continue };
+                subset.support.iter().for_each(|&i| proposal[terms[i]] = subset.coefficients[i]);
+                pool.extend(subset.support.iter().map(|&i| terms[i]));
+            }
+            let spare = subsets.iter().find(|subset| subset.support.len() == start.len() + 2);
+            pool.extend(spare.iter().flat_map(|subset| &subset.support).map(|&i| terms[i]));
+        }
+        let pool =
+            (0..library.terms.len()).filter(|term| whole || pool.contains(term)).collect_vec();
+        let pick = |values: &[f64]| pool.iter().map(|&term| values[term]).collect_vec();
+        let terms = pool.iter().map(|&term| library.terms[term].clone()).collect();
+        let fitter = Fitter::new(
+            &Law { terms, coefficients: vec![0.0; pool.len()], ..library },
+            &self.training,
+        )?;
+        for proposal in proposals.iter().dedup() {
+            best.yields_to(self.judge(&fitter, pick(proposal), 0)?);
+        }
+        Ok(fitter)
+    }
+
+    /// Linearises the look-ahead loss in all of the pool, and tries its best subsets.
+    fn exchange_terms(&self, fitter: &Fitter, best: &mut Candidate) -> Result<()> {
+        let coefficients = best.coefficients_in(fitter.terms());
+        let in_use = support(&coefficients);
+        let all = (0..coefficients.len()).collect_vec();
+        let regression = fitter.linearise(&coefficients, &all, &self.training)?;
+        let subsets = regression.best_subsets(FIELD_TERMS * self.training.fields, &in_use);
+        // Far from the answer the linearisation flatters large subsets, so small ones get a turn.
+        let promising = cheapest_first(&subsets, TERM_COST)
+            .take(1)
+            .chain(cheapest_first(&subsets, 3.0 * TERM_COST).take(1));
+        let neighbours =
+            subsets.iter().filter(|subset| subset.support.len().abs_diff(in_use.len()) == 1);
+        let proposals = promising.chain(neighbours).filter(|subset| subset.support != in_use);
+        let starts =
+            proposals.unique_by(|subset| &subset.support).map(|subset| subset.coefficients.clone());
+
+        let mut fitted = Vec::new();
+        for start in std::iter::once(coefficients).chain(starts) {
+            fitted.push(self.judge(fitter, start, 4)?);
+        }
+        let challenger = fitted.into_iter().min_by(|a, b| a.cost().total_cmp(&b.cost()));
+        best.yields_to(challenger.expect("the current terms were fitted"));
+        Ok(())
+    }
+
+    /// Tries the same terms with other boundaries, and with ever wider stencils while they help.
+    fn rediscretise(&self, best: &mut Candidate) -> Result<()> {
+        let refit = |law: Law, best: &mut Candidate| -> Result<bool> {
+            // A stencil that does not fit the grid is no candidate.
+            let Ok(fitter) = Fitter::new(&law, &self.training) else { return Ok(false) };
+            // Nor is a boundary that is no better from the start, which saves compiling its tangents.
+            let error = self.held_out.error(&fitter.solver(&law.coefficients))?;
+            if law.boundary != best.law.boundary && error > 0.99 * best.error {
+                return Ok(false);
+            }
+            // Terms that only made up for the old discretisation go with it.
+            let mut rival = self.judge(&fitter, law.coefficients, 2)?;
+            self.exchange_terms(&fitter, &mut rival)?;
+            Ok(best.yields_to(rival))
+        };
+        if best.law.terms.is_empty() {
+            return Ok(());
+        }
+        let dimensions = self.training.grid.space.len();
+        for axis in (0..dimensions).filter(|_| !self.boundary_is_given) {
+            let current = best.law.boundary.along(axis);
+            for other in [Boundary::Periodic, Boundary::Fixed, Boundary::ZeroFlux] {
+                if other != current {
+                    let boundary = best.law.boundary.with(axis, other, dimensions);
+                    refit(Law { boundary, ..best.law.clone() }, best)?;
+                }
+            }
+        }
+        let current = best.law.accuracy;
+        let (narrower, wider): (Vec<_>, Vec<_>) = ACCURACIES
+            .into_iter()
+            .filter(|&order| order != current)
+            .partition(|&order| order < current);
+        for direction in [wider, narrower.into_iter().rev().collect()] {
+            for accuracy in direction {
+                if !refit(Law { accuracy, ..best.law.clone() }, best)? {
+                    break;
+                }
+            }
+            if best.law.accuracy != current {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

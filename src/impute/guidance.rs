@@ -1,0 +1,156 @@
+//! Diffusion posterior sampling: each slope of the sampler gains the gradient, through the
+//! network, of how badly the denoised estimate fits the readings and the equation.
+
+use anyhow::Result;
+
+use crate::diffusion::{GuidanceSchedule, GuidanceSettings, Prior, heun, noise_levels};
+use crate::ops::Random;
+use crate::pde::{Law, Solver, SolverSettings, Units};
+use crate::tensor::{DType, Tape, Tensor};
+
+/// More draws at once would be no faster, and progress would show less often.
+pub(super) const MAX_BATCH: usize = 128;
+/// Keeps the gradient of a norm finite where the misfit is zero.
+const TINY: f64 = 1e-20;
+
+/// The equation, and the way from normalised fields to the solver's units.
+struct Physics {
+    solver: Solver,
+    times: Vec<f64>,
+    scale: Tensor,
+    shift: Tensor,
+    /// One over the scale, or zero for a field that never varied.
+    inverse_scale: Tensor,
+}
+
+impl Physics {
+    fn new(prior: &Prior, law: &Law) -> Result<Self> {
+        let description = &prior.description;
+        let units = Units::new(&description.grid, &description.moments);
+        let (law, grid) =
+            (units.law(&law.for_fields(&description.fields)?), units.grid(&description.grid));
+        let (scale, shift): (Vec<f64>, Vec<f64>) = description.normalisation().unzip();
+        let (scale, shift) = (units.values(&scale), units.values(&shift));
+        let inverse = Vec::from_iter(scale.iter().map(|&s| if s > 0.0 { s.recip() } else { 0.0 }));
+        let upload =
+            |values: &[f64]| Tensor::from_f64(prior.gpu(), &[values.len()], DType::F32, values);
+        // Far finer than the network's own error.
+        let settings = SolverSettings { rtol: 1e-4, atol: 1e-4, ..Default::default() };
+        Ok(Self {
+            solver: Solver::new(prior.gpu(), &law, &grid, &settings)?,
+            times: grid.times,
+            scale: upload(&scale),
+            shift: upload(&shift),
+            inverse_scale: upload(&inverse),
+        })
+    }
+}
+
+/// Normalised readings: zero, and masked out, where nothing was seen.
+struct Readings {
+    values: Tensor,
+    mask: Tensor,
+    /// How many each sample has, kept just above zero.
+    counts: Tensor,
+}
+
+/// Draws from a prior under guidance.
+pub(super) struct Guide<'a> {
+    prior: &'a Prior,
+    physics: Option<Physics>,
+    settings: GuidanceSettings,
+    seed: u64,
+    intervals: usize,
+    failed_intervals: usize,
+}
+
+impl<'a> Guide<'a> {
+    pub fn new(
+        prior: &'a Prior,
+        law: Option<&Law>,
+        settings: GuidanceSettings,
+        seed: u64,
+    ) -> Result<Self> {
+        let physics = law.map(|law| Physics::new(prior, law)).transpose()?;
+        Ok(Self { prior, physics, settings, seed, intervals: 0, failed_intervals: 0 })
+    }
+
+    pub fn failed_share(&self) -> f64 {
+        self.failed_intervals as f64 / self.intervals.max(1) as f64
+    }
+
+    /// One draw for each trajectory in `readings`, in the data's units. `first` numbers the first
+    /// of them among all draws, and `report` hears what share of the work is done.
+    pub fn draw(
+        &mut self,
+        readings: &[f64],
+        first: usize,
+        report: &dyn Fn(f64),
+    ) -> Result<Vec<f64>> {
+        let (gpu, description) = (self.prior.gpu(), &self.prior.description);
+        let size: usize = description.batch_shape(1).iter().product();
+        let shape = description.batch_shape(readings.len() / size);
+        let values = Tensor::new(gpu, &shape, &description.normalise(readings));
+        let seen: Vec<f32> = readings.iter().map(|value| f32::from(!value.is_nan())).collect();
+        let mask = Tensor::new(gpu, &shape, &seen);
+        let readings =
+            Readings { values: values.masked(&mask), counts: mask.sum_per_sample() + TINY, mask };
+
+        let steps = self.settings.steps;
+        let noise = Random::new(gpu, self.seed, 0, first).normal("sampling", &shape);
+        let mut slopes = 0;
+        let drawn = heun(&noise_levels(steps), noise, |x, sigma| {
+            slopes += 1;
+            report(slopes as f64 / (2 * steps - 1) as f64);
+            self.slope(x, sigma, &readings)
+        })?;
+        let restore = |(value, (scale, shift)): (f64, (f64, f64))| value * scale + shift;
+        Ok(drawn
+            .read_f64()?
+            .into_iter()
+            .zip(description.normalisation().cycle())
+            .map(restore)
+            .collect())
+    }
+
+    fn slope(&mut self, x: &Tensor, sigma: f64, readings: &Readings) -> Result<Tensor> {
+        let GuidanceSettings {
+            schedule,
+            observation_strength,
+            equation_strength,
+            interval,
+            steps,
+            ..
+        } = self.settings;
+        let tape = Tape::new();
+        let watched = tape.watch(x);
+        let denoised = self.prior.denoise(&watched, sigma);
+
+        let size = (x.size() / x.shape()[0]) as f64;
+        let penalty = |misfit: Tensor, count: &Tensor| {
+            let squares = misfit.square().sum_per_sample() / count;
+            match schedule {
+                GuidanceSchedule::Normalised => (squares + TINY).sqrt(),
+                GuidanceSchedule::Paper => squares,
+            }
+        };
+        let misfit = (&denoised - &readings.values).masked(&readings.mask);
+        let mut loss = penalty(misfit, &readings.counts) * observation_strength;
+        let applies = equation_strength > 0.0 && (interval[1]..=interval[0]).contains(&sigma);
+        if let Some(physics) = self.physics.as_ref().filter(|_| applies) {
+            let fields = denoised.mul_add(&physics.scale, &physics.shift);
+            let ahead = physics.solver.look_ahead(&fields, &physics.times)?;
+            self.intervals += x.shape()[0] * (physics.times.len() - 1);
+            self.failed_intervals += ahead.failures;
+            let misfit = ahead.residuals * &physics.inverse_scale;
+            loss = loss + penalty(misfit, &x.full_as(&[], size)) * equation_strength;
+        }
+        let mut pull = tape.gradient(&loss, &watched);
+        if schedule == GuidanceSchedule::Normalised {
+            // Finer steps can take a stronger pull before it overshoots.
+            let length = observation_strength * steps as f64 / 100.0 * size.sqrt();
+            pull = &pull / ((pull.square().sum_per_sample() + TINY).sqrt() / length);
+        }
+        Ok((x - denoised) / sigma + pull)
+    }
+}

@@ -1,0 +1,115 @@
+//! Adam with adaptive gradient clipping and a running average of the weights, all on the device.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::gpu::{Launch, Shader};
+use crate::tensor::Tensor;
+
+/// The most workgroups that share one parameter's norms.
+const PARTS: usize = 64;
+/// The words of the shader's `Verdict` before its array.
+const VERDICT_WORDS: usize = 6;
+
+/// The optimiser's constants.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AdamSettings {
+    /// The decay of the first and second moments.
+    pub betas: [f64; 2],
+    /// Added to the root of the second moment.
+    pub epsilon: f64,
+    /// The most that a gradient's norm may be, relative to its parameter's. Zero for no limit.
+    pub clip: f64,
+    /// The decay of the running average of the weights. Zero keeps the latest.
+    pub average_decay: f64,
+}
+
+impl Default for AdamSettings {
+    fn default() -> Self {
+        Self { betas: [0.9, 0.999], epsilon: 1e-8, clip: 0.2, average_decay: 0.999 }
+    }
+}
+
+/// Weights being optimised, with the optimiser's state.
+pub struct Adam {
+    settings: AdamSettings,
+    weights: Vec<Tensor>,
+    averages: Vec<Tensor>,
+    moments: Vec<[Tensor; 2]>,
+    squares: Tensor,
+    verdict: Tensor,
+}
+
+impl Adam {
+    /// Starts from a copy of `weights`.
+    pub fn new(weights: &[Tensor], settings: AdamSettings) -> Self {
+        let zeros = |shape: &[usize]| weights[0].full_as(shape, 0.0);
+        Self {
+            settings,
+            weights: weights.iter().map(Tensor::duplicate).collect(),
+            averages: weights.iter().map(Tensor::duplicate).collect(),
+            moments: weights.iter().map(|w| [zeros(w.shape()), zeros(w.shape())]).collect(),
+            squares: zeros(&[weights.len(), PARTS, 2]),
+            verdict: zeros(&[VERDICT_WORDS + weights.len()]),
+        }
+    }
+
+    /// The current weights, which each step updates in place.
+    pub fn weights(&self) -> &[Tensor] {
+        &self.weights
+    }
+
+    /// The running average of the weights, also updated in place.
+    pub fn averages(&self) -> &[Tensor] {
+        &self.averages
+    }
+
+    /// How many steps were skipped because a gradient was not finite.
+    pub fn skipped(&self) -> Result<usize> {
+        Ok(self.verdict.gpu().read::<u32>(self.verdict.as_ref())?[1] as usize)
+    }
+
+    fn launch(&self, file: &'static str, team: usize) -> Launch {
+        let defines = json!({ "parts": PARTS, "team": team });
+        (self.verdict.gpu().launch(Shader::new(file, defines)))
+            .bind("squares", &self.squares)
+            .bind("verdict", &self.verdict)
+            .set("betas", self.settings.betas)
+            .set("epsilon", self.settings.epsilon)
+            .set("clip", self.settings.clip)
+            .set("average_decay", self.settings.average_decay)
+    }
+
+    fn launch_for(&self, file: &'static str, team: usize, i: usize, gradient: &Tensor) -> Launch {
+        assert_eq!(gradient.shape(), self.weights[i].shape(), "the gradient of parameter {i}");
+        self.launch(file, team)
+            .bind("gradient", gradient)
+            .bind("weights", &self.weights[i])
+            .set("parameter", i)
+            .set("size", gradient.size())
+    }
+
+    /// Takes one step, or changes nothing if a gradient is not finite.
+    pub fn step(&mut self, gradients: &[Tensor], learning_rate: f64) {
+        assert_eq!(gradients.len(), self.weights.len(), "one gradient per parameter");
+        let gpu = self.verdict.gpu();
+        for (i, gradient) in gradients.iter().enumerate() {
+            let parts = gradient.size().div_ceil(4096).min(PARTS);
+            let team = gpu.team_size(gradient.size() / parts);
+            self.launch_for("adam/norms.wgsl", team, i, gradient).set("parts", parts).groups(parts);
+        }
+        self.launch("adam/verdict.wgsl", 64)
+            .bind("learning_rate", &Tensor::new(gpu, &[], &[learning_rate as f32]))
+            .set("parameter", gradients.len())
+            .groups(1);
+        for (i, gradient) in gradients.iter().enumerate() {
+            self.launch_for("adam/commit.wgsl", 0, i, gradient)
+                .bind("means", &self.moments[i][0])
+                .bind("variances", &self.moments[i][1])
+                .bind("averages", &self.averages[i])
+                .invocations(gradient.size());
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The layers that networks are built from. Each takes the network's list of weights first.
+
+use super::{Init, Parameters};
+use crate::ops::{Activation, Epilogue, Window};
+use crate::tensor::Tensor;
+
+/// Channels are normalised in groups of this many.
+pub(super) const GROUP_SIZE: usize = 8;
+/// An attention head is at most this deep, so that it fits in registers.
+const HEAD_DEPTH: usize = 32;
+
+/// An affine map of the channels.
+#[derive(Clone)]
+pub struct Linear {
+    weight: usize,
+    bias: usize,
+}
+
+impl Linear {
+    /// Declares a map from `shape[0]` channels to `shape[1]`.
+    pub fn new(parameters: &mut Parameters, name: &str, shape: &[usize], init: Init) -> Self {
+        let outputs = &shape[shape.len() - 1..];
+        Self {
+            weight: parameters.declare(format!("{name}.weight"), shape, init),
+            bias: parameters.declare(format!("{name}.bias"), outputs, Init::Zeros),
+        }
+    }
+
+    /// Applies the layer, and adds `residual` in the same kernel.
+    pub fn forward(&self, w: &[Tensor], x: &Tensor, residual: Option<&Tensor>) -> Tensor {
+        x.linear(&w[self.weight], Epilogue { bias: Some(&w[self.bias]), residual })
+    }
+}
+
+/// A convolution with a bias.
+#[derive(Clone)]
+pub struct Conv {
+    map: Linear,
+    window: Window,
+}
+
+impl Conv {
+    /// Declares a convolution that keeps the size of an image with `axes` axes, three taps wide.
+    pub fn same(
+        parameters: &mut Parameters,
+        name: &str,
+        axes: usize,
+        channels: [usize; 2],
+        init: Init,
+    ) -> Self {
+        let taps = vec![3; axes];
+        let map = Linear::new(parameters, name, &[&taps[..], &channels].concat(), init);
+        Self { map, window: Window::same(&taps) }
+    }
+
+    /// Declares a convolution that makes one cell of each block of `factors`.
+    pub fn shrinking(
+        parameters: &mut Parameters,
+        name: &str,
+        factors: &[usize],
+        channels: [usize; 2],
+    ) -> Self {
+        let map = Linear::new(parameters, name, &[factors, &channels].concat(), Init::Random);
+        Self { map, window: Window::tiling(factors) }
+    }
+
+    /// Applies the layer, and adds `residual` in the same kernel.
+    pub fn forward(&self, w: &[Tensor], x: &Tensor, residual: Option<&Tensor>) -> Tensor {
+        let epilogue = Epilogue { bias: Some(&w[self.map.bias]), residual };
+        x.conv(&w[self.map.weight], &self.window, epilogue)
+    }
+}
+
+/// Group norm with a learnt scale and shift.
+#[derive(Clone)]
+struct Norm(usize);
+
+impl Norm {
+    fn new(parameters: &mut Parameters, name: &str, channels: usize) -> Self {
+        Self(parameters.declare(format!("{name}.norm"), &[1, 2 * channels], Init::Zeros))
+    }
+
+    fn forward(&self, w: &[Tensor], x: &Tensor, then: Activation) -> Tensor {
+        x.group_norm(x.channels() / GROUP_SIZE, &w[self.0], then)
+    }
+}
+
+/// Two convolutions beside an identity path. A condition scales and shifts the second one's input.
+#[derive(Clone)]
+pub struct ResidualBlock {
+    norm: Norm,
+    first: Conv,
+    modulation: Linear,
+    second: Conv,
+}
+
+impl ResidualBlock {
+    /// Declares a block for images with `axes` axes, under a condition of `embedding` channels.
+    pub fn new(
+        parameters: &mut Parameters,
+        name: &str,
+        axes: usize,
+        channels: usize,
+        embedding: usize,
+    ) -> Self {
+        let modulation = [embedding, 2 * channels];
+        Self {
+            norm: Norm::new(parameters, name, channels),
+            first: Conv::same(
+                parameters,
+                &format!("{name}.first"),
+                axes,
+                [channels; 2],
+                Init::Random,
+            ),
+            modulation: Linear::new(
+                parameters,
+                &format!("{name}.modulation"),
+                &modulation,
+                Init::Zeros,
+            ),
+            second: Conv::same(
+                parameters,
+                &format!("{name}.second"),
+                axes,
+                [channels; 2],
+                Init::Zeros,
+            ),
+        }
+    }
+
+    /// Applies the block to `[sample, space..., channel]` under `[sample, embedding]`.
+    pub fn forward(&self, w: &[Tensor], x: &Tensor, condition: &Tensor) -> Tensor {
+        let h = self.first.forward(w, &self.norm.forward(w, x, Activation::Silu), None);
+        let modulation = self.modulation.forward(w, condition, None);
+        let h = h.group_norm(h.channels() / GROUP_SIZE, &modulation, Activation::Silu);
+        self.second.forward(w, &h, Some(x))
+    }
+}
+
+/// Attention among all cells of an image, beside an identity path.
+#[derive(Clone)]
+pub struct SelfAttention {
+    norm: Norm,
+    project_in: Linear,
+    project_out: Linear,
+    heads: usize,
+}
+
+impl SelfAttention {
+    /// Declares attention over `channels`, a multiple of four.
+    pub fn new(parameters: &mut Parameters, name: &str, channels: usize) -> Self {
+        let fewest = channels.div_ceil(HEAD_DEPTH);
+        Self {
+            norm: Norm::new(parameters, name, channels),
+            project_in: Linear::new(
+                parameters,
+                &format!("{name}.in"),
+                &[channels, 3 * channels],
+                Init::Random,
+            ),
+            project_out: Linear::new(
+                parameters,
+                &format!("{name}.out"),
+                &[channels; 2],
+                Init::Zeros,
+            ),
+            heads: (fewest..channels).find(|heads| channels.is_multiple_of(4 * heads)).unwrap_or(1),
+        }
+    }
+
+    /// Applies the layer to `[sample, space..., channel]`.
+    pub fn forward(&self, w: &[Tensor], x: &Tensor) -> Tensor {
+        let (samples, channels) = (x.shape()[0], x.channels());
+        let tokens = x.reshape(&[samples, x.size() / (samples * channels), channels]);
+        let qkv =
+            self.project_in.forward(w, &self.norm.forward(w, &tokens, Activation::Identity), None);
+        self.project_out.forward(w, &qkv.attention(self.heads), Some(&tokens)).reshape(x.shape())
+    }
+}

@@ -1,0 +1,18 @@
+//! Networks and their training.
+//!
+//! A network holds no weights, only their places in a list. The same network so runs on the
+//! weights being trained, on their average, and on or off a tape.
+
+mod adam;
+mod layers;
+mod parameters;
+mod schedule;
+mod train;
+mod unet;
+
+pub use adam::{Adam, AdamSettings};
+pub use layers::{Conv, Linear, ResidualBlock, SelfAttention};
+pub use parameters::{Init, Parameters};
+pub use schedule::{Budget, Schedule};
+pub use train::{Objective, Trained, TrainingRecipe, TrainingReport, train};
+pub use unet::{UNet, UNetShape};

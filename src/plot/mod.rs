@@ -1,0 +1,152 @@
+//! Pictures of fields, beside their readings and errors.
+
+mod panel;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use ndarray::{ArrayD, Axis};
+
+use crate::data::{Dataset, write_atomically};
+use panel::{Colours, Image, Panel, render};
+
+/// The trajectories that are shown unless some are asked for.
+const ROWS: usize = 3;
+
+/// What to draw: a row of panels for each field of each sample.
+#[derive(Clone, Copy)]
+pub struct Figure<'a> {
+    /// The data, or the estimate that the others are compared with.
+    pub data: &'a Dataset,
+    /// Adds panels of the truth and the error.
+    pub truth: Option<&'a Dataset>,
+    /// Adds a panel of the readings.
+    pub observed: Option<&'a Dataset>,
+    /// The trajectories to show. If empty, the first few.
+    pub samples: &'a [usize],
+}
+
+/// One column of the figure.
+struct Column {
+    title: &'static str,
+    /// `[sample, t, space..., field]`
+    values: ArrayD<f64>,
+    /// Whether it shows the field itself, and so shares its colours with the others that do.
+    is_field: bool,
+}
+
+impl Figure<'_> {
+    /// Writes a PNG, or under a name that ends in `.gif` an animation of fields on a plane.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let (columns, frames) = (self.columns()?, self.data.grid.times.len());
+        let ending = path.extension().map(|ending| ending.to_string_lossy().to_lowercase());
+        match ending.as_deref() {
+            Some("png") => write_png(path, &render(&self.panels(&columns, frames - 1))?),
+            Some("gif") => {
+                ensure!(
+                    self.data.grid.space.len() == 2,
+                    "a GIF is for fields on a plane; use .png"
+                );
+                let images = (0..frames).map(|frame| render(&self.panels(&columns, frame)));
+                write_gif(path, &images.collect::<Result<Vec<_>>>()?)
+            }
+            _ => bail!("cannot write {}: a picture's name ends in .png or .gif", path.display()),
+        }
+    }
+
+    fn shown(&self) -> Vec<usize> {
+        let usual = (ROWS / self.data.fields.len()).clamp(1, self.data.samples());
+        if self.samples.is_empty() { (0..usual).collect() } else { self.samples.to_vec() }
+    }
+
+    fn columns(&self) -> Result<Vec<Column>> {
+        let (shown, samples) = (self.shown(), self.data.samples());
+        ensure!(
+            shown.iter().all(|&sample| sample < samples),
+            "there are only {samples} samples, from 0"
+        );
+        let matched = |other: Option<&Dataset>, what: &str| {
+            let other = other.map(|other| self.data.counterpart(other)).transpose();
+            let other = other.with_context(|| format!("the data and the {what} do not match"))?;
+            anyhow::Ok(other.map(|other| other.values.select(Axis(0), &shown)))
+        };
+        let (truth, readings) =
+            (matched(self.truth, "truth")?, matched(self.observed, "readings")?);
+        let values = self.data.values.select(Axis(0), &shown);
+        let error = truth.as_ref().map(|truth| &values - truth);
+        let compared = truth.is_some() || readings.is_some() || self.data.spread.is_some();
+        let columns = [
+            ("truth", truth, true),
+            ("readings", readings, true),
+            (if compared { "reconstruction" } else { "data" }, Some(values), true),
+            ("error", error, false),
+            ("spread", self.data.spread.as_ref().map(|all| all.select(Axis(0), &shown)), false),
+        ];
+        let present = |(title, values, is_field): (_, Option<_>, _)| {
+            Some(Column { title, values: values?, is_field })
+        };
+        Ok(columns.into_iter().filter_map(present).collect())
+    }
+
+    /// Fields on a line are shown over all time, and fields on a plane at one `frame`.
+    fn panels(&self, columns: &[Column], frame: usize) -> Vec<Vec<Panel>> {
+        let Dataset { grid, fields, .. } = self.data;
+        let row = |((row, sample), field): ((usize, usize), usize)| {
+            let part = |column: &Column| {
+                let trajectory = column.values.index_axis(Axis(0), row);
+                trajectory.index_axis(Axis(trajectory.ndim() - 1), field).to_owned()
+            };
+            let shared =
+                Colours::spanning(columns.iter().filter(|column| column.is_field).flat_map(part));
+            let panel = |column: &Column| {
+                let values = part(column);
+                let colours = if column.is_field {
+                    shared
+                } else {
+                    Colours::spanning(values.iter().copied())
+                };
+                let title = format!("{}: {}, sample {sample}", column.title, fields[field]);
+                let across = ("x", grid.space[0].clone());
+                match grid.space.get(1) {
+                    None => Panel { title, across, up: ("t", grid.times.clone()), values, colours },
+                    Some(y) => Panel {
+                        title: format!("{title}, t = {:.4}", grid.times[frame]),
+                        across,
+                        up: ("y", y.clone()),
+                        values: values.index_axis_move(Axis(0), frame).reversed_axes(),
+                        colours,
+                    },
+                }
+            };
+            columns.iter().map(panel).collect()
+        };
+        itertools::iproduct!(self.shown().into_iter().enumerate(), 0..fields.len())
+            .map(row)
+            .collect()
+    }
+}
+
+fn write_png(path: &Path, image: &Image) -> Result<()> {
+    write_atomically(path, |file| {
+        let mut encoder = png::Encoder::new(file, image.width, image.height);
+        encoder.set_color(png::ColorType::Rgb);
+        let mut writer = encoder.write_header()?;
+        writer.write_image_data(&image.rgb)?;
+        Ok(writer.finish()?)
+    })
+}
+
+fn write_gif(path: &Path, images: &[Image]) -> Result<()> {
+    let (width, height) = (images[0].width.try_into()?, images[0].height.try_into()?);
+    write_atomically(path, |file| {
+        let mut encoder = gif::Encoder::new(file, width, height, &[])?;
+        encoder.set_repeat(gif::Repeat::Infinite)?;
+        for image in images {
+            let frame = gif::Frame::from_rgb_speed(width, height, &image.rgb, 20);
+            encoder.write_frame(&gif::Frame { delay: 20, ..frame })?;
+        }
+        encoder.into_inner()?;
+        Ok(())
+    })
+}

@@ -1,0 +1,151 @@
+//! Draws a grid of heat maps, each with its axes and colour bar.
+
+use std::sync::Once;
+
+use anyhow::Result;
+use ndarray::ArrayD;
+use plotters::coord::Shift;
+use plotters::prelude::*;
+
+const PANEL_SIZE: (u32, u32) = (380, 290);
+const BAR_WIDTH: u32 = 78;
+const TITLE_HEIGHT: u32 = 28;
+const AXIS_HEIGHT: u32 = 38;
+const FONT: &str = "sans-serif";
+const UNSEEN: RGBColor = RGBColor(150, 150, 150);
+
+type Area<'a> = DrawingArea<BitMapBackend<'a>, Shift>;
+
+pub(super) struct Image {
+    pub width: u32,
+    pub height: u32,
+    pub rgb: Vec<u8>,
+}
+
+/// A map from values to colours: diverging about zero if they have both signs.
+#[derive(Clone, Copy)]
+pub(super) struct Colours {
+    low: f64,
+    high: f64,
+}
+
+impl Colours {
+    pub fn spanning(values: impl IntoIterator<Item = f64>) -> Self {
+        let finite = values.into_iter().filter(|value| value.is_finite());
+        let (low, high) =
+            finite.fold((f64::MAX, f64::MIN), |(low, high), v| (low.min(v), high.max(v)));
+        if low >= high {
+            let centre = if low == high { low } else { 0.0 };
+            let reach = centre.abs().max(1.0);
+            return Self { low: centre - reach, high: centre + reach };
+        }
+        let reach = high.max(-low);
+        if low < 0.0 && high > 0.0 { Self { low: -reach, high: reach } } else { Self { low, high } }
+    }
+
+    fn of(self, value: f64) -> RGBColor {
+        if !value.is_finite() {
+            return UNSEEN;
+        }
+        let share = (value - self.low) / (self.high - self.low);
+        let colour = match self.low == -self.high {
+            true => colorous::RED_BLUE.eval_continuous(1.0 - share),
+            false => colorous::VIRIDIS.eval_continuous(share),
+        };
+        RGBColor(colour.r, colour.g, colour.b)
+    }
+}
+
+pub(super) struct Panel {
+    pub title: String,
+    /// Each axis's name and coordinates.
+    pub across: (&'static str, Vec<f64>),
+    pub up: (&'static str, Vec<f64>),
+    /// `[up, across]`
+    pub values: ArrayD<f64>,
+    pub colours: Colours,
+}
+
+/// The edges of the cells around `centres`.
+fn edges(centres: &[f64]) -> Vec<f64> {
+    let &[first, .., last] = centres else { return vec![centres[0] - 0.5, centres[0] + 0.5] };
+    let inner: Vec<f64> = centres.windows(2).map(|pair| (pair[0] + pair[1]) / 2.0).collect();
+    [&[2.0 * first - inner[0]], &inner[..], &[2.0 * last - inner[inner.len() - 1]]].concat()
+}
+
+fn span(edges: &[f64]) -> std::ops::Range<f64> {
+    let (first, last) = (edges[0], edges[edges.len() - 1]);
+    first.min(last)..first.max(last)
+}
+
+/// A tick's value without the noise of its last digits.
+fn tick(value: &f64) -> String {
+    match value.abs() {
+        0.0 => "0".to_owned(),
+        1e-3..1e5 => format!("{}", *value as f32),
+        _ => format!("{:e}", *value as f32),
+    }
+}
+
+impl Panel {
+    fn draw(&self, area: &Area<'_>) -> Result<()> {
+        let (heading, body) = area.split_vertically(TITLE_HEIGHT);
+        heading.draw_text(&self.title, &(FONT, 16).into_text_style(area), (52, 9))?;
+        let (map, bar) = body.split_horizontally(PANEL_SIZE.0 - BAR_WIDTH);
+
+        let (across, up) = (edges(&self.across.1), edges(&self.up.1));
+        let mut chart = ChartBuilder::on(&map)
+            .x_label_area_size(AXIS_HEIGHT)
+            .y_label_area_size(52)
+            .margin_right(8)
+            .build_cartesian_2d(span(&across), span(&up))?;
+        chart.draw_series(self.values.indexed_iter().map(|(at, &value)| {
+            let corners = [(across[at[1]], up[at[0]]), (across[at[1] + 1], up[at[0] + 1])];
+            Rectangle::new(corners, self.colours.of(value).filled())
+        }))?;
+        (chart.configure_mesh().disable_mesh().label_style((FONT, 13)))
+            .x_labels(6)
+            .y_labels(6)
+            .x_label_formatter(&tick)
+            .y_label_formatter(&tick)
+            .x_desc(self.across.0)
+            .y_desc(self.up.0)
+            .draw()?;
+
+        let Colours { low, high } = self.colours;
+        let mut chart = ChartBuilder::on(&bar)
+            .margin_bottom(AXIS_HEIGHT)
+            .set_label_area_size(LabelAreaPosition::Right, BAR_WIDTH - 14)
+            .build_cartesian_2d(0.0..1.0, low..high)?;
+        let level = |step: u32| low + (high - low) * f64::from(step) / 128.0;
+        chart.draw_series((0..128).map(|step| {
+            Rectangle::new(
+                [(0.0, level(step)), (1.0, level(step + 1))],
+                self.colours.of(level(step)).filled(),
+            )
+        }))?;
+        (chart.configure_mesh().disable_mesh().label_style((FONT, 13)))
+            .y_labels(7)
+            .y_label_formatter(&tick)
+            .draw()?;
+        Ok(())
+    }
+}
+
+pub(super) fn render(rows: &[Vec<Panel>]) -> Result<Image> {
+    static REGISTER_FONT: Once = Once::new();
+    REGISTER_FONT.call_once(|| {
+        let registered =
+            plotters::style::register_font(FONT, FontStyle::Normal, dejavu::sans::regular());
+        assert!(registered.is_ok(), "the built-in font loads");
+    });
+    let grid = (rows.len(), rows[0].len());
+    let (width, height) = (PANEL_SIZE.0 * grid.1 as u32, PANEL_SIZE.1 * grid.0 as u32);
+    let mut rgb = vec![255; 3 * width as usize * height as usize];
+    let page = BitMapBackend::with_buffer(&mut rgb, (width, height)).into_drawing_area();
+    for (panel, area) in rows.iter().flatten().zip(page.split_evenly(grid)) {
+        panel.draw(&area)?;
+    }
+    drop(page);
+    Ok(Image { width, height, rgb })
+}

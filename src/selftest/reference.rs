@@ -1,0 +1,106 @@
+//! The operations written plainly, in f64, sharing no code with the device's.
+
+use ndarray::{Axis, Dimension, IxDyn, indices};
+
+use super::compare::Array;
+use crate::ops::{Activation, Window};
+
+pub(super) fn silu(x: f64) -> f64 {
+    x / (1.0 + (-x).exp())
+}
+
+pub(super) fn gelu(x: f64) -> f64 {
+    0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
+}
+
+pub(super) fn reshape(x: &Array, shape: &[usize]) -> Array {
+    x.to_shape(shape).expect("the sizes agree").into_owned()
+}
+
+pub(super) fn sum_to(x: &Array, shape: &[usize]) -> Array {
+    let summed = (0..x.ndim()).filter(|&axis| shape[axis] < x.shape()[axis]);
+    summed.fold(x.clone(), |x, axis| x.sum_axis(Axis(axis)).insert_axis(Axis(axis)))
+}
+
+/// `[batch, m, k]` times `[batch or 1, k, n]`.
+pub(super) fn matmul(a: &Array, b: &Array) -> Array {
+    let &[batch, m, k] = a.shape() else { panic!("a has three axes") };
+    let b = reshape(b, &[b.len() / (k * b.shape()[b.ndim() - 1]), k, b.shape()[b.ndim() - 1]]);
+    let element = |(s, i, j)| (0..k).map(|l| a[[s, i, l]] * b[[s % b.shape()[0], l, j]]).sum();
+    ndarray::Array3::from_shape_fn((batch, m, b.shape()[2]), element).into_dyn()
+}
+
+pub(super) fn conv(x: &Array, kernel: &Array, window: &Window) -> Array {
+    let axes = window.stride.len();
+    let mut shape = x.shape().to_vec();
+    for axis in 0..axes {
+        let room = shape[axis + 1] + 2 * window.padding[axis];
+        shape[axis + 1] = (room - kernel.shape()[axis]) / window.stride[axis] + 1;
+    }
+    shape[axes + 1] = kernel.shape()[axes + 1];
+    Array::from_shape_fn(shape, |out| {
+        let product = |tap: IxDyn| {
+            let mut at = out.clone();
+            for axis in 0..axes {
+                let place = out[axis + 1] * window.stride[axis] + tap[axis];
+                at[axis + 1] = place.checked_sub(window.padding[axis])?;
+            }
+            at[axes + 1] = tap[axes];
+            Some(x.get(at)? * kernel[&[tap.slice(), &[out[axes + 1]]].concat()[..]])
+        };
+        indices(&kernel.shape()[..=axes]).into_iter().filter_map(product).sum()
+    })
+}
+
+/// Normalises `[sample, row, channel]` within `bands` of rows by `groups` of channels.
+pub(super) fn norm(
+    x: &Array,
+    modulation: &Array,
+    [bands, groups]: [usize; 2],
+    then: Activation,
+) -> Array {
+    let &[samples, rows, channels] = x.shape() else { panic!("x has three axes") };
+    let sets = reshape(x, &[samples, bands, rows / bands, groups, channels / groups]);
+    let per_set = [samples, bands, 1, groups, 1];
+    let count = (rows / bands * channels / groups) as f64;
+    let centred = &sets - sum_to(&sets, &per_set) / count;
+    let normal = &centred / (sum_to(&centred.pow2(), &per_set) / count + 1e-5).sqrt();
+    let modulation = reshape(modulation, &[modulation.shape()[0], 2, 1, channels]);
+    let y = reshape(&normal, x.shape()) * (&modulation.index_axis(Axis(1), 0) + 1.0)
+        + modulation.index_axis(Axis(1), 1);
+    if then == Activation::Silu { y.mapv(silu) } else { y }
+}
+
+pub(super) fn attention(qkv: &Array, heads: usize) -> Array {
+    let &[samples, tokens, width] = qkv.shape() else { panic!("qkv has three axes") };
+    let depth = width / (3 * heads);
+    let mut out = Array::zeros(vec![samples, tokens, heads * depth]);
+    for (sample, head, token) in indices((samples, heads, tokens)) {
+        let part = |part: usize, token: usize, d: usize| {
+            qkv[[sample, token, (part * heads + head) * depth + d]]
+        };
+        let score = |other| (0..depth).map(|d| part(0, token, d) * part(1, other, d)).sum::<f64>();
+        let weights: Vec<f64> =
+            (0..tokens).map(|other| (score(other) / (depth as f64).sqrt()).exp()).collect();
+        let total: f64 = weights.iter().sum();
+        for (other, d) in indices((tokens, depth)) {
+            out[[sample, token, head * depth + d]] += weights[other] / total * part(2, other, d);
+        }
+    }
+    out
+}
+
+pub(super) fn upsample(x: &Array, factors: &[usize]) -> Array {
+    factors.iter().enumerate().fold(x.clone(), |x, (axis, factor)| {
+        let sources = Vec::from_iter((0..x.shape()[axis + 1] * factor).map(|index| index / factor));
+        x.select(Axis(axis + 1), &sources)
+    })
+}
+
+pub(super) fn downsample(x: &Array, factors: &[usize]) -> Array {
+    factors.iter().enumerate().fold(x.clone(), |x, (axis, &factor)| {
+        let mut split = x.shape().to_vec();
+        split.splice(axis + 1..axis + 2, [x.shape()[axis + 1] / factor, factor]);
+        reshape(&x, &split).sum_axis(Axis(axis + 2)) / factor as f64
+    })
+}

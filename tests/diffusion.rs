@@ -1,0 +1,105 @@
+//! Training, sampling and guidance.
+
+mod common;
+
+use std::f64::consts::TAU;
+
+use common::{gpu, law, message, steps, tabulate};
+use fieldwright::data::score;
+use fieldwright::diffusion::*;
+use fieldwright::gpu::Options;
+use fieldwright::impute::{ImputeOptions, impute};
+use fieldwright::nn::Budget;
+use fieldwright::pde::Law;
+use fieldwright::{Dataset, Gpu, Tensor};
+
+/// Solutions of u_t = -u_x, around 300.
+fn waves(samples: usize, frames: usize, first: usize) -> Dataset {
+    tabulate(samples, steps(frames, 0.3), steps(16, TAU / 16.0), |sample, t, x| {
+        let phase = (first + sample) as f64;
+        300.0 + (x - t + 1.7 * phase * phase).sin() + 0.5 * (2.0 * (x - t) + 2.9 * phase).sin()
+    })
+}
+
+fn trained(gpu: &Gpu, budget: Budget) -> Prior {
+    let options =
+        TrainOptions { preset: Preset::Small, budget: Some(budget), ..Default::default() };
+    Prior::train(gpu, &waves(200, 6, 0), &options, &()).unwrap()
+}
+
+fn behaviour(prior: &Prior) -> Vec<f32> {
+    let noisy = fieldwright::ops::Random::new(prior.gpu(), 0, 0, 0).normal("x", &[1, 6, 16, 1]);
+    prior.denoise(&noisy, 0.7).read().unwrap()
+}
+
+#[test]
+fn heun_converges_at_second_order_to_a_gaussians_exact_flow() {
+    let gpu = gpu();
+    let error = |steps| {
+        let slope = |x: &Tensor, sigma: f64| Ok(x * (sigma / (sigma * sigma + 0.25)));
+        let drawn = heun(&noise_levels(steps), Tensor::new(&gpu, &[], &[1.0]), slope).unwrap();
+        (drawn.item().unwrap() - 80.0 * 0.5 / 80f64.hypot(0.5)).abs()
+    };
+    let rate = (error(40) / error(80)).log2();
+    assert!((rate - 2.0).abs() < 0.15, "rate {rate}");
+}
+
+#[test]
+fn a_timed_run_is_repeated_exactly_by_its_number_of_steps() {
+    let gpu = gpu();
+    trained(&gpu, Budget::Steps(1));
+    let timed = trained(&gpu, Budget::Seconds(3.0));
+    let steps = timed.description.training.as_ref().unwrap().steps;
+    assert_eq!(behaviour(&timed), behaviour(&trained(&gpu, Budget::Steps(steps))));
+}
+
+#[test]
+fn more_steps_allocate_nothing_more() {
+    let created = |steps| {
+        let gpu = gpu();
+        trained(&gpu, Budget::Steps(steps));
+        gpu.buffers_created()
+    };
+    assert_eq!(created(3), created(12));
+}
+
+#[test]
+fn micro_batches_change_only_the_rounding() {
+    let cramped = Gpu::open(Options { max_binding: Some(40 << 10), ..Default::default() }).unwrap();
+    let (split, whole) = (trained(&cramped, Budget::Steps(8)), trained(&gpu(), Budget::Steps(8)));
+    assert!(split.micro_batch() < 16);
+    for (a, b) in behaviour(&split).iter().zip(behaviour(&whole)) {
+        assert!((a - b).abs() < 1e-5, "{a} and {b}");
+    }
+}
+
+#[test]
+fn readings_and_then_the_equation_pull_draws_towards_the_truth() {
+    let (gpu, folder) = (gpu(), tempfile::tempdir().unwrap());
+    trained(&gpu, Budget::Steps(150)).save(folder.path().join("prior")).unwrap();
+    let prior = Prior::open(&gpu, folder.path().join("prior")).unwrap();
+    let error = |truth: &Dataset, law: Option<&Law>| {
+        let kind = ImputeOptions::default().kind(law);
+        let settings = Some(GuidanceSettings { steps: 40, draws: 2, ..prior.guidance(kind) });
+        let options = ImputeOptions { settings, ..Default::default() };
+        let result =
+            impute(&prior, law, &truth.observe(0.15, 0.0, 1).unwrap(), &options, &()).unwrap();
+        score(&result.estimate, truth, None).unwrap().rmse["u"] / truth.moments()[0].1
+    };
+    let (truth, law) = (waves(6, 6, 1000), law("periodic", 6, "u = '-u_x'"));
+    let (unguided, guided) = (error(&truth, None), error(&truth, Some(&law)));
+    assert!(unguided < 0.5 && guided < 0.75 * unguided, "errors {unguided} and {guided}");
+    // Records that are shorter and longer than the prior's.
+    for frames in [4, 13] {
+        let error = error(&waves(3, frames, 2000), Some(&law));
+        assert!(error < 0.4, "error {error} with {frames} frames");
+    }
+
+    let mut unseen = waves(1, 6, 0);
+    unseen.values.fill(f64::NAN);
+    let mut hurried = waves(1, 6, 0);
+    hurried.grid.times = steps(6, 0.1);
+    for (observed, cause) in [(unseen, "no readings"), (hurried, "spaced alike")] {
+        assert!(message(impute(&prior, None, &observed, &Default::default(), &())).contains(cause));
+    }
+}

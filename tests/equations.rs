@@ -1,0 +1,138 @@
+//! Equation files, stencils, and the solver against exact and independent solutions.
+
+mod common;
+
+use common::{assert_same_terms, gpu, law, message, outside_data, steps, tabulate};
+use fieldwright::data::score;
+use fieldwright::gpu::Options;
+use fieldwright::pde::*;
+use fieldwright::{DType, Dataset, Gpu, Tape, Tensor};
+use rand::{SeedableRng, rngs::ChaCha8Rng, seq::IndexedRandom};
+use std::f64::consts::TAU;
+
+#[test]
+fn equations_are_multiplied_out() {
+    let typed =
+        law("fixed", 2, "h = '−(2 + h)*(u_x - 1e-1) - -u**2/4'\nu = '(u + h_yx)^2 - u*u - h_xy^2'");
+    let plain = law("fixed", 2, "h = '-2*u_x - h*u_x + 0.2 + 0.1*h + 0.25*u^2'\nu = '2*u*h_xy'");
+    assert_same_terms(&typed.pruned(), &plain, 1e-15);
+}
+
+#[test]
+fn mistakes_are_named() {
+    let fields = ["u".to_owned()];
+    for (text, cause) in [
+        ("u*v", "unknown term 'v'"),
+        ("u_t", "unknown term 'u_t'"),
+        ("0.01 u_xx", "before 'u_xx'"),
+        ("1/u", "division"),
+        ("u/0", "not finite"),
+        ("u^0.5", "a power"),
+        ("(u", "expected ')'"),
+        ("u +", "expected a number"),
+        (&"(".repeat(100_000), "nests"),
+    ] {
+        assert!(message(parse_polynomial(text, &fields)).contains(cause), "{text}");
+    }
+    let named = |name: &str| {
+        format!("boundary = 'fixed'\n[equations]\nu = '1'\n{name} = '1'").parse::<Law>()
+    };
+    assert!(message(named("'v; } fn'")).contains("cannot name a field"));
+    assert!(message(named("u_x")).contains("cannot name a field"));
+}
+
+#[test]
+fn whatever_parses_is_saved_and_read_back_exactly() {
+    let pieces = ["u", "v_xx", "0.1", "3e-9", "+", "-", "*", "/", "^2", "(", ")", " ", "é"];
+    let (folder, mut random) = (tempfile::tempdir().unwrap(), ChaCha8Rng::seed_from_u64(0));
+    let mut parsed = 0;
+    for _ in 0..3000 {
+        let text: String = (0..7).map(|_| *pieces.choose(&mut random).unwrap()).collect();
+        let file = format!(
+            "boundary = {{ x = 'fixed', y = 'periodic' }}\n[equations]\nu = '{text}'\nv = 'u'"
+        );
+        let Ok(law) = file.parse::<Law>() else { continue };
+        law.save(folder.path().join("law.toml")).unwrap();
+        assert_eq!(Law::open(folder.path().join("law.toml")).unwrap(), law, "{text}");
+        parsed += 1;
+    }
+    assert!(parsed > 10);
+}
+
+#[test]
+fn stencils_have_their_order_of_accuracy() {
+    for (order, accuracy) in itertools::iproduct!(1..=4, ACCURACIES) {
+        let error = |points: usize| {
+            let step = TAU / points as f64;
+            let wave: Vec<f64> = steps(points, step).iter().map(|x| (x + 1.0).sin()).collect();
+            let found = Stencil::central([order, 0], accuracy).apply(
+                &wave,
+                &[points],
+                Boundaries::All(Boundary::Periodic),
+            );
+            (found[0] / step.powi(order as i32) - (1.0 + order as f64 * TAU / 4.0).sin()).abs()
+        };
+        let rate = (error(16) / error(32)).log2();
+        assert!(
+            (rate - accuracy as f64).abs() < 0.2,
+            "derivative {order}: rate {rate}, not {accuracy}"
+        );
+    }
+}
+
+/// The Cole-Hopf solution of u_t = -u u_x + 0.1 u_xx on a circle.
+fn exact_burgers(size: f64, length: f64, time: f64) -> Dataset {
+    tabulate(2, steps(6, 0.4 * time), steps(100, TAU * length / 100.0), |sample, t, x| {
+        let (decay, x) = ((0.5 + 0.2 * sample as f64) * (-0.1 * t / time).exp(), x / length);
+        size * 0.2 * decay * x.sin() / (1.0 + decay * x.cos())
+    })
+}
+
+#[test]
+fn simulation_follows_an_exact_solution_in_any_units() {
+    let gpu = gpu();
+    for (size, length, time) in [(1.0, 1.0, 1.0), (1e25, 1e-12, 1e9)] {
+        let exact = exact_burgers(size, length, time);
+        let (speed, viscosity) = (length / time / size, 0.1 * length * length / time);
+        let law = law("periodic", 8, &format!("u = '-{speed:e}*u*u_x + {viscosity:e}*u_xx'"));
+        let found = simulate(&gpu, &law, &exact, &SimulateOptions::default(), &()).unwrap().data;
+        assert!(score(&found, &exact, None).unwrap().relative_l2 < 2e-6);
+    }
+}
+
+#[test]
+fn a_trajectory_that_blows_up_fails_alone() {
+    let exact =
+        tabulate(2, steps(4, 0.4), steps(8, 1.0), |sample, t, _| 1.0 / (2.0 - sample as f64 - t));
+    let found =
+        simulate(&gpu(), &law("periodic", 2, "u = 'u^2'"), &exact, &Default::default(), &())
+            .unwrap();
+    assert_eq!(found.outcomes, [Outcome::Finished, Outcome::BlownUp]);
+    assert!((found.data.frame(0, 3)[0] - 1.25).abs() < 1e-5);
+    assert!((found.data.frame(1, 2)[0] - 5.0).abs() < 1e-4 && found.data.frame(1, 3)[0].is_nan());
+}
+
+#[test]
+fn a_low_binding_limit_splits_the_jobs_and_changes_nothing() {
+    let data = exact_burgers(1.0, 1.0, 1.0);
+    let gradient = |max_binding| {
+        let gpu = Gpu::open(Options { max_binding, ..Default::default() }).unwrap();
+        let solver =
+            Solver::new(&gpu, &System::Burgers.law(), &data.grid, &Default::default()).unwrap();
+        let tape = Tape::new();
+        let fields =
+            tape.watch(&Tensor::from_f64(&gpu, data.values.shape(), DType::F32, data.flat()));
+        let loss = solver.look_ahead(&fields, &data.grid.times).unwrap().residuals.square().sum();
+        tape.gradient(&loss, &fields).read().unwrap()
+    };
+    assert_eq!(gradient(Some(100 << 10)), gradient(None));
+}
+
+#[test]
+fn simulation_reproduces_the_reference() {
+    let Some(path) = outside_data("reference/burgers.npz") else { return };
+    let reference = Dataset::open(path).unwrap();
+    let found =
+        simulate(&gpu(), &System::Burgers.law(), &reference, &Default::default(), &()).unwrap();
+    assert!(score(&found.data, &reference, None).unwrap().relative_l2 < 1e-5);
+}

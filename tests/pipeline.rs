@@ -1,0 +1,144 @@
+//! The program as users run it: at tiny size, under wgpu's default limits, with no optional feature.
+
+use std::process::{Command, Output};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fieldwright"));
+        command.current_dir(self.0.path()).args(line.split(' ')).args(["--json", "--baseline"]);
+        command
+    }
+
+    fn run(&self, line: &str) -> Value {
+        let Output { status, stdout, stderr } = self.command(line).output().unwrap();
+        assert!(status.success(), "{line}: {}", String::from_utf8_lossy(&stderr));
+        serde_json::from_slice(&stdout).unwrap()
+    }
+
+    fn error(&self, result: &str, truth: &str) -> f64 {
+        self.run(&format!("score {result} {truth}"))["relative_l2"].as_f64().unwrap()
+    }
+
+    fn refuses(&self, line: &str, code: i32, cause: &str) {
+        assert_refused(&mut self.command(line), code, cause);
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.0.path().join(name)).unwrap()
+    }
+}
+
+fn assert_refused(command: &mut Command, code: i32, cause: &str) {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    let message = String::from_utf8_lossy(&stderr);
+    assert!(
+        status.code() == Some(code) && stdout.is_empty() && message.contains(cause),
+        "{command:?}: {message}"
+    );
+}
+
+#[test]
+fn the_steps_one_by_one_and_in_one_go() {
+    let folder = Folder::new();
+    folder.run("generate burgers --samples 40 --grid 96 --seed 1 -o history.npz");
+    folder.run("generate burgers --samples 2 --grid 96 --seed 2 -o truth.npz");
+    assert_eq!(folder.run("observe truth.npz --fraction 0.25 -o observed.npz")["readings"], 768);
+
+    let found = folder.run("discover history.npz -o law.toml");
+    assert!((found["terms"]["u"]["u*u_x"].as_f64().unwrap() + 1.0).abs() < 1e-3);
+    folder.run("simulate law.toml --from truth.npz -o simulated.npz");
+    assert!(folder.error("simulated.npz", "truth.npz") < 1e-3);
+
+    assert_eq!(folder.run("train history.npz --steps 60 -o prior.safetensors")["steps"], 60);
+    folder.run("impute observed.npz --prior prior.safetensors --equation law.toml --steps 30 --draws 2 --save-draws --no-refine -o drawn.npz");
+    let score = folder.run("score drawn.npz truth.npz --observed observed.npz");
+    let [mean, single] =
+        ["relative_l2", "relative_l2_per_draw"].map(|key| score[key].as_f64().unwrap());
+    assert!(mean < single && single < 0.5, "{score}");
+    folder.run("plot drawn.npz --truth truth.npz --observed observed.npz -o drawn.png");
+    assert!(folder.read("drawn.png").starts_with(b"\x89PNG"));
+
+    folder.run(
+        "reconstruct observed.npz --history history.npz --minutes 0.3 --keep kept -o whole.npz",
+    );
+    folder.run(
+        "impute observed.npz --prior kept/prior.safetensors --equation kept/law.toml -o again.npz",
+    );
+    assert_eq!(folder.error("again.npz", "whole.npz"), 0.0);
+}
+
+#[test]
+fn the_demo_leaves_the_equation_the_errors_and_a_picture() {
+    let folder = Folder::new();
+    let report = folder.run("demo --minutes 0.1 --samples 1 --out shown");
+    assert_eq!(serde_json::from_slice::<Value>(&folder.read("shown/errors.json")).unwrap(), report);
+    assert!(String::from_utf8(folder.read("shown/law.toml")).unwrap().contains("*u*u_x"));
+    assert!(folder.read("shown/reconstruction.png").starts_with(b"\x89PNG"));
+}
+
+#[test]
+fn unseeded_sets_differ_and_their_printed_seeds_repeat_them() {
+    let folder = Folder::new();
+    let generate = |rest: &str| folder.run(&format!("generate burgers --samples 1 {rest}"));
+    let seed = generate("-o a.npz")["seed"].clone();
+    generate("-o b.npz");
+    generate(&format!("-o c.npz --seed {seed}"));
+    assert!(folder.error("a.npz", "b.npz") > 0.0 && folder.error("a.npz", "c.npz") == 0.0);
+}
+
+#[test]
+fn mistakes_get_a_message_and_lose_nothing() {
+    let folder = Folder::new();
+    folder.run("generate burgers --samples 2 -o data.npz");
+    folder.run("observe data.npz --fraction 0.5 -o observed.npz");
+    let before = folder.read("data.npz");
+    folder.refuses("observe data.npz --fraction 5 -o out.npz", 2, "such as 0.05");
+    folder.refuses("observe data.npz --fraction 0.5 -o ./data.npz", 1, "is also an input");
+    folder.refuses("train absent.npz -o out", 1, "absent.npz");
+    folder.refuses("train data.npz -o absent/out", 1, "folder must exist");
+    folder.refuses("train observed.npz -o out", 1, "must be complete");
+    folder.refuses(
+        "impute observed.npz --prior data.npz -o out.npz",
+        1,
+        "not a whole .safetensors",
+    );
+    folder.refuses(
+        "simulate burgers --from data.npz --field h=u -o out.npz",
+        1,
+        "the equation is for u",
+    );
+    folder.refuses("discover data.npz --terms u_q -o out", 1, "unknown term 'u_q'");
+    folder.refuses("bench --adapter abacus", 1, "fieldwright devices");
+    assert_eq!(folder.read("data.npz"), before);
+    assert_eq!(std::fs::read_dir(folder.0.path()).unwrap().count(), 2);
+}
+
+#[test]
+fn the_device_commands_report_json() {
+    let folder = Folder::new();
+    assert!(folder.run("devices")["adapters"][0]["name"].is_string());
+    assert_eq!(folder.run("selftest gelu")["passed"], 2);
+    let case = &folder.run("bench lookahead-grad-burgers")["cases"][0];
+    assert!(case["name"] == "lookahead-grad-burgers" && case["seconds"].as_f64().unwrap() > 0.0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn with_no_adapter_the_program_says_how_to_get_one() {
+    let folder = Folder::new();
+    let mut command = folder.command("devices");
+    assert_refused(
+        command.env("VK_ICD_FILENAMES", "none.json").env("VK_DRIVER_FILES", "none.json"),
+        1,
+        "lavapipe",
+    );
+}
