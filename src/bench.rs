@@ -58,9 +58,11 @@ const CASES: &[Case] = &[
         Ok(both_ways(gpu, &[&[8, 16, 128, 64], &[8, 128]], |x| x[0].group_norm(8, &x[1], Activation::Silu)))
     }},
     Case { name: "attention-backward-8x8x128x32", operations: None, prepare: |gpu| {
-        Ok(both_ways(gpu, &[&[8, 128, 3 * 8 * 32]], |x| x[0].attention(8)))
+        Ok(both_ways(gpu, &[&[8, 128, 3 * 8 * 32]], |x| x[0].attention(8, None)))
     }},
     Case { name: "lookahead-grad-burgers", operations: None, prepare: |gpu| look_ahead(gpu, System::Burgers, 32) },
+    Case { name: "lookahead-grad-shallow-water", operations: None, prepare: |gpu| look_ahead(gpu, System::ShallowWater, 2) },
+    Case { name: "lookahead-grad-navier-stokes", operations: None, prepare: |gpu| look_ahead(gpu, System::NavierStokes, 2) },
     Case { name: "train-step-small", operations: None, prepare: |gpu| train_step(gpu, Preset::Small) },
 ];
 
@@ -89,7 +91,7 @@ fn both_ways(gpu: &Gpu, shapes: &[&[usize]], function: fn(&[Tensor]) -> Tensor) 
 }
 
 fn look_ahead(gpu: &Gpu, system: System, samples: usize) -> Result<Call> {
-    let data = system.generate(gpu, samples, None, DType::F32, 0, &())?;
+    let data = system.generate(gpu, samples, &Default::default(), &())?;
     let clean = Tensor::from_f64(gpu, data.values.shape(), DType::F32, data.flat());
     let fields = noise(gpu, clean.shape()) * 1e-3 + clean;
     let settings = SolverSettings { rtol: 1e-5, atol: 1e-6, ..Default::default() };
@@ -104,7 +106,7 @@ fn look_ahead(gpu: &Gpu, system: System, samples: usize) -> Result<Call> {
 }
 
 fn train_step(gpu: &Gpu, preset: Preset) -> Result<Call> {
-    let data = System::Burgers.generate(gpu, 16, None, DType::F32, 0, &())?;
+    let data = System::Burgers.generate(gpu, 16, &Default::default(), &())?;
     let clean = Tensor::from_f64(gpu, data.values.shape(), DType::F32, data.flat());
     let recipe = preset.recipe(gpu, &data, 0.0);
     let network = UNet::new(&recipe.network, &data.grid.extents(), 1);

@@ -21,7 +21,8 @@
 //! | `generate`, `simulate` | [`pde::System::generate`], [`pde::simulate`] |
 //! | `observe`, `score`, `plot` | [`Dataset::observe`], [`data::score`], [`plot::Figure::save`] |
 //! | `discover` | [`discover::discover`] |
-//! | `train`, `impute` | [`diffusion::Prior::train`], [`impute::impute`] |
+//! | `train`, `tune`, `impute` | [`diffusion::Prior::train`], [`impute::tune`], [`impute::impute`] |
+//! | `reproduce` | [`reproduce::Experiment::run`] |
 //! | `devices`, `selftest`, `bench` | [`gpu::adapters`], [`selftest::selftest`], [`bench::bench`] |
 //!
 //! The engine under them is [`gpu`], [`tensor`] and [`ops`], then [`nn`] and [`pde`].
@@ -41,6 +42,7 @@ pub mod plot;
 mod progress;
 mod recipe;
 mod reconstruct;
+pub mod reproduce;
 pub mod selftest;
 pub mod tensor;
 

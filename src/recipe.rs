@@ -7,8 +7,10 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use crate::assets;
+use crate::data::Dataset;
 use crate::diffusion::{GuidanceKind, GuidanceSettings, PriorRecipe};
 use crate::discover::PaperRecipe;
+use crate::pde::{System, parse_polynomial};
 
 /// A recipe file. The paper's settings for each system are built in, under the system's name.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -23,6 +25,28 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    /// The paper's discovery for data of this kind: the first of its recipes for as many axes whose
+    /// library can be written in the data's fields, or else the last, with the usual library.
+    pub fn paper_discovery(data: &Dataset) -> PaperRecipe {
+        let systems: &[System] = match data.grid.space.len() {
+            1 => &[System::Burgers],
+            _ => &[System::ShallowWater, System::NavierStokes],
+        };
+        let recipe =
+            |system: &System| Self::of(*system).discover.expect("it is in every built-in recipe");
+        let fits = |recipe: &PaperRecipe| {
+            recipe.terms.iter().all(|term| parse_polynomial(term, &data.fields).is_ok())
+        };
+        let general = || PaperRecipe { terms: Vec::new(), ..recipe(&systems[systems.len() - 1]) };
+        systems.iter().map(recipe).find(fits).unwrap_or_else(general)
+    }
+
+    /// The paper's settings for `system`.
+    pub fn of(system: System) -> Self {
+        let text = assets::built_in(&assets::RECIPES, system.name());
+        text.and_then(|text| toml::from_str(text).ok()).expect("each system has a built-in recipe")
+    }
+
     /// Reads a recipe file, or a built-in recipe by name.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();

@@ -8,7 +8,7 @@ use crate::data::Dataset;
 use crate::diffusion::{GuidanceKind, GuidanceSettings, Prior, TrainOptions};
 use crate::discover::{DiscoverOptions, discover};
 use crate::gpu::Gpu;
-use crate::impute::{Imputation, ImputeOptions, Trial, check_readings, impute, tune};
+use crate::impute::{Imputation, ImputeOptions, Trial, TuneOptions, check_readings, impute, tune};
 use crate::nn::Budget;
 use crate::pde::{Law, Solver, Units};
 use crate::progress::Progress;
@@ -20,7 +20,9 @@ const SAMPLING_SHARE: [f64; 2] = [0.15, 0.6];
 /// The budget is planned to this share, so that it is seldom overrun.
 const MARGIN: f64 = 0.95;
 const TUNING_SAMPLES: usize = 8;
+/// Tuning is sized for this many trials, and takes more if there is time.
 const TUNING_TRIALS: f64 = 6.0;
+const MOST_TRIALS: usize = 30;
 /// Fewer sampling steps than this give poor draws, whatever the time.
 const FEWEST_STEPS: usize = 24;
 /// About how much longer a step of sampling takes with the solver.
@@ -114,16 +116,14 @@ impl Model {
 
         let samples = (TUNING_SHARE * seconds / (TUNING_TRIALS * per_draw)) as usize;
         let [hidden, truth] = rehearsal(history, observed, samples.clamp(1, TUNING_SAMPLES));
-        let tuning_seconds = TUNING_SHARE * seconds;
-        let validation = tune(
-            &prior,
-            law.as_ref(),
-            [&hidden, &truth],
-            settings,
-            tuning_seconds,
-            options.seed,
-            progress,
-        )?;
+        let tuning = TuneOptions {
+            kind,
+            start: settings,
+            trials: MOST_TRIALS,
+            seconds: TUNING_SHARE * seconds,
+            seed: options.seed,
+        };
+        let validation = tune(&prior, law.as_ref(), &hidden, &truth, &tuning, progress)?;
         let time_for = (left() / (windows as f64 * validation.seconds_per_draw)) as usize;
         let draws = options.draws.unwrap_or(time_for.clamp(1, MOST_DRAWS));
         let chosen = GuidanceSettings { draws, ..validation.settings };

@@ -8,7 +8,7 @@ use common::{gpu, law, message, steps, tabulate};
 use fieldwright::data::score;
 use fieldwright::diffusion::*;
 use fieldwright::gpu::Options;
-use fieldwright::impute::{ImputeOptions, impute};
+use fieldwright::impute::{ImputeOptions, TuneOptions, impute, tune};
 use fieldwright::nn::Budget;
 use fieldwright::pde::Law;
 use fieldwright::{Dataset, Gpu, Tensor};
@@ -94,6 +94,39 @@ fn readings_and_then_the_equation_pull_draws_towards_the_truth() {
         let error = error(&waves(3, frames, 2000), Some(&law));
         assert!(error < 0.4, "error {error} with {frames} frames");
     }
+
+    // Guidance that overflows is weakened until the draws are finite.
+    let excessive = GuidanceSettings {
+        schedule: GuidanceSchedule::Paper,
+        observation_strength: 1e9,
+        steps: 20,
+        draws: 1,
+        ..prior.guidance(GuidanceKind::None)
+    };
+    let options = ImputeOptions { settings: Some(excessive), ..Default::default() };
+    let observed = truth.observe(0.15, 0.0, 1).unwrap();
+    let result = impute(&prior, None, &observed, &options, &()).unwrap();
+    assert!(
+        result.retried_draws > 0 && result.estimate.flat().iter().all(|value| value.is_finite())
+    );
+
+    // Tuning recovers from a start that is far too weak.
+    let start = GuidanceSettings {
+        observation_strength: 0.05,
+        steps: 20,
+        ..prior.guidance(GuidanceKind::None)
+    };
+    let tuned = |trials| {
+        let options = TuneOptions {
+            kind: GuidanceKind::None,
+            start,
+            trials,
+            seconds: f64::INFINITY,
+            seed: 0,
+        };
+        tune(&prior, None, &observed, &truth, &options, &()).unwrap().relative_l2
+    };
+    assert!(tuned(8) < 0.7 * tuned(1));
 
     let mut unseen = waves(1, 6, 0);
     unseen.values.fill(f64::NAN);

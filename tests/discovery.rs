@@ -7,7 +7,7 @@ use std::f64::consts::{PI, TAU};
 use common::{assert_same_terms, gpu, law, outside_data, steps, tabulate};
 use fieldwright::discover::{DiscoverOptions, Discovery, discover};
 use fieldwright::pde::System;
-use fieldwright::{DType, Dataset, Recipe};
+use fieldwright::{Dataset, Recipe};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 fn found(data: &Dataset) -> Discovery {
@@ -16,7 +16,7 @@ fn found(data: &Dataset) -> Discovery {
 
 #[test]
 fn generated_burgers_gives_its_equation_and_discretisation() {
-    let data = System::Burgers.generate(&gpu(), 20, None, DType::F32, 5, &()).unwrap();
+    let data = System::Burgers.generate(&gpu(), 20, &Default::default(), &()).unwrap();
     let (found, expected) = (found(&data).law, System::Burgers.law());
     assert_same_terms(&found, &expected, 1e-3);
     assert_eq!((found.boundary, found.accuracy), (expected.boundary, expected.accuracy));
@@ -58,7 +58,7 @@ fn neither_noise_nor_a_random_walk_is_explained() {
 #[test]
 fn the_papers_method_thresholds_down_to_the_true_terms() {
     let gpu = gpu();
-    let data = System::Burgers.generate(&gpu, 20, None, DType::F32, 5, &()).unwrap();
+    let data = System::Burgers.generate(&gpu, 20, &Default::default(), &()).unwrap();
     let mut recipe = Recipe::open("burgers").unwrap().discover.unwrap();
     (recipe.batch, recipe.epochs, recipe.l1) = (20, 900, 1e-4);
     let terms = ["u*u_x", "u_xx", "u", "u_x"].map(String::from).to_vec();

@@ -3,7 +3,7 @@
 mod common;
 
 use common::{assert_same_terms, gpu, law, message, outside_data, steps, tabulate};
-use fieldwright::data::score;
+use fieldwright::data::{Grid, score};
 use fieldwright::gpu::Options;
 use fieldwright::pde::*;
 use fieldwright::{DType, Dataset, Gpu, Tape, Tensor};
@@ -101,6 +101,19 @@ fn simulation_follows_an_exact_solution_in_any_units() {
 }
 
 #[test]
+fn discrete_residuals_are_those_of_central_differences() {
+    let (gpu, data) =
+        (gpu(), tabulate(1, vec![0.0, 1.0, 3.0, 4.0], steps(2, 1.0), |_, t, _| t * t));
+    let settings =
+        SolverSettings { method: "euler".into(), fixed_steps: Some(1), ..Default::default() };
+    let solver =
+        Solver::new(&gpu, &law("periodic", 2, "u = '2*u'"), &data.grid, &settings).unwrap();
+    let fields = Tensor::from_f64(&gpu, data.values.shape(), DType::F32, data.flat());
+    let residuals = solver.discrete_residuals(&fields, &data.grid.times).unwrap().residuals;
+    assert_eq!(residuals.read().unwrap(), [1.5, 1.5, -19.5, -19.5]);
+}
+
+#[test]
 fn a_trajectory_that_blows_up_fails_alone() {
     let exact =
         tabulate(2, steps(4, 0.4), steps(8, 1.0), |sample, t, _| 1.0 / (2.0 - sample as f64 - t));
@@ -129,10 +142,67 @@ fn a_low_binding_limit_splits_the_jobs_and_changes_nothing() {
 }
 
 #[test]
-fn simulation_reproduces_the_reference() {
-    let Some(path) = outside_data("reference/burgers.npz") else { return };
-    let reference = Dataset::open(path).unwrap();
-    let found =
-        simulate(&gpu(), &System::Burgers.law(), &reference, &Default::default(), &()).unwrap();
-    assert!(score(&found.data, &reference, None).unwrap().relative_l2 < 1e-5);
+fn simulation_reproduces_the_references() {
+    let gpu = gpu();
+    for system in [System::Burgers, System::ShallowWater, System::NavierStokes] {
+        let Some(path) = outside_data(&format!("reference/{}.npz", system.name())) else { return };
+        let reference = Dataset::open(path).unwrap();
+        for (dtype, tolerance) in [(DType::F32, 1e-5), (DType::F64, 1e-7)]
+            .into_iter()
+            .take(1 + usize::from(gpu.has_f64()))
+        {
+            let options = SimulateOptions { dtype: Some(dtype), ..Default::default() };
+            let found = simulate(&gpu, &system.law(), &reference, &options, &()).unwrap();
+            let error = score(&found.data, &reference, None).unwrap().relative_l2;
+            println!("{system:?} in {dtype:?}: {error:.1e}");
+            assert!(error < tolerance);
+        }
+    }
+}
+
+#[test]
+fn each_tableau_has_its_order_of_convergence() {
+    let gpu = gpu();
+    // A device without f64 has too few digits to show any order but Euler's.
+    let (dtype, tolerance) = if gpu.has_f64() { (DType::F64, 1e-14) } else { (DType::F32, 1e-6) };
+    let data = tabulate(1, vec![0.0, 2.0], steps(2, 1.0), |_, _, _| 0.2);
+    let exact = 1.0 / (1.0 + 24.0 * (-4f64).exp()).sqrt();
+    for method in Tableau::names().filter(|&name| gpu.has_f64() || name == "euler") {
+        let error = |steps| {
+            let settings = SolverSettings {
+                method: method.to_owned(),
+                fixed_steps: Some(steps),
+                rtol: tolerance,
+                atol: tolerance,
+                dtype,
+                ..Default::default()
+            };
+            let solver =
+                Solver::new(&gpu, &law("periodic", 2, "u = 'u - u^3'"), &data.grid, &settings);
+            let start = Tensor::from_f64(&gpu, &[1, 2, 1], dtype, data.frame(0, 0));
+            let solution = solver.unwrap().solve(&start, std::slice::from_ref(&data.grid.times));
+            (solution.unwrap().states.read_f64().unwrap()[0] - exact).abs()
+        };
+        let order = Tableau::named(method).unwrap().order;
+        // Few enough steps that the error is still far above rounding.
+        let steps = 512 >> order.min(7).max(3);
+        let rate = (error(steps) / error(2 * steps)).log2();
+        println!("{method}: rate {rate:.2}");
+        assert!(rate > order as f64 - 0.4 && rate < order as f64 + 1.0, "{method}: rate {rate}");
+    }
+}
+
+#[test]
+fn a_stiff_equation_is_solved_without_being_told() {
+    // The explicit method would need ten million steps a frame.
+    let (points, step) = (32, TAU / 32.0);
+    let (x, times) = (steps(points, step), steps(3, 0.5));
+    let rate = 4.0 * (step / 2.0).sin().powi(2) / (step * step);
+    let values =
+        itertools::iproduct!(&times, &x).flat_map(|(t, x)| [(-rate * t).exp() * x.sin(); 2]);
+    let values = values.collect();
+    let exact = Dataset::new(Grid { times, space: vec![x] }, vec!["u".into(), "v".into()], values);
+    let law = law("periodic", 2, "u = 'v_xx'\nv = '1e8*(u - v)'");
+    let found = simulate(&gpu(), &law, &exact, &Default::default(), &()).unwrap();
+    assert!(score(&found.data, &exact, None).unwrap().relative_l2 < 1e-5);
 }

@@ -77,6 +77,21 @@ fn the_steps_one_by_one_and_in_one_go() {
 }
 
 #[test]
+fn the_steps_on_a_plane() {
+    let folder = Folder::new();
+    folder.run("generate navier-stokes --samples 3 --grid 12 --seed 1 -o data.npz");
+    folder.run("observe data.npz --fraction 0.2 -o observed.npz");
+    folder.run("train data.npz --steps 10 -o prior.safetensors");
+    let guidance = "--equation navier-stokes --guidance discrete";
+    let tuned = folder.run(&format!("tune prior.safetensors --validation data.npz --fraction 0.2 {guidance} --steps 4 --trials 3"));
+    let used = folder
+        .run(&format!("impute observed.npz --prior prior.safetensors {guidance} -o drawn.npz"));
+    assert_eq!(used["guidance"], tuned["settings"]);
+    folder.run("plot drawn.npz --truth data.npz -o drawn.gif");
+    assert!(folder.read("drawn.gif").starts_with(b"GIF89a"));
+}
+
+#[test]
 fn the_demo_leaves_the_equation_the_errors_and_a_picture() {
     let folder = Folder::new();
     let report = folder.run("demo --minutes 0.1 --samples 1 --out shown");

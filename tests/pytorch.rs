@@ -75,8 +75,11 @@ fn follows(gpu: &Gpu, reference: &Reference) {
 fn ten_adam_steps_follow_pytorch() {
     let text = std::fs::read_to_string(common::fixture("unet.json")).unwrap();
     let references: Vec<Reference> = serde_json::from_str(&text).unwrap();
-    for tiling in [Tiling::Registers, Tiling::Workgroup] {
-        let gpu = Gpu::open(Options { tiling: Some(tiling), ..Default::default() }).unwrap();
+    // With no room for activations, every stage is checkpointed.
+    for (tiling, activation_budget) in [(Tiling::Registers, None), (Tiling::Workgroup, Some(0))] {
+        let gpu =
+            Gpu::open(Options { tiling: Some(tiling), activation_budget, ..Default::default() })
+                .unwrap();
         references.iter().for_each(|reference| follows(&gpu, reference));
     }
 }

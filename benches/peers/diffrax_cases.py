@@ -26,6 +26,36 @@ def burgers(state: Array, dx: float) -> Array:
     return jnp.pad(rate, ((0, 0), (1, 1)))
 
 
+def slope(u: Array, axis: int, dx: float) -> Array:
+    return (jnp.roll(u, -1, axis) - jnp.roll(u, 1, axis)) / (2 * dx)
+
+
+def bend(u: Array, axis: int, dx: float) -> Array:
+    return (jnp.roll(u, -1, axis) - 2 * u + jnp.roll(u, 1, axis)) / dx**2
+
+
+def shallow_water(state: Array, dx: float) -> Array:
+    (h, u, v), along_x, along_y = state, slope(state, 1, dx), slope(state, 2, dx)
+    viscous = 0.0002 * (bend(state[1:], 1, dx) + bend(state[1:], 2, dx))
+    forces = [
+        -(2 + h) * (along_x[1] + along_y[2]),
+        viscous[0] - 9.81 * along_x[0],
+        viscous[1] - 9.81 * along_y[0],
+    ]
+    return jnp.stack(forces) - u * along_x - v * along_y
+
+
+def navier_stokes(state: Array, dx: float) -> Array:
+    (u, v), along_x, along_y = state, slope(state, 1, dx), slope(state, 2, dx)
+    xx, yy, xy = bend(state, 1, dx), bend(state, 2, dx), slope(along_x, 2, dx)
+    along, mixed = 0.1 + 0.04 / 3, 0.1 + 0.01 / 3
+    forces = [
+        along * xx[0] + 0.01 * yy[0] + mixed * xy[1] - 2,
+        0.01 * xx[1] + along * yy[1] + mixed * xy[0] + 3,
+    ]
+    return jnp.stack(forces) - u * along_x - v * along_y
+
+
 def time_case(program: str, system: str, fields: str, samples: int, rates: Rates) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.npz")
@@ -61,3 +91,5 @@ def time_case(program: str, system: str, fields: str, samples: int, rates: Rates
 
 if __name__ == "__main__":
     time_case(sys.argv[1], "burgers", "u", 32, burgers)
+    time_case(sys.argv[1], "shallow-water", "huv", 2, shallow_water)
+    time_case(sys.argv[1], "navier-stokes", "uv", 2, navier_stokes)

@@ -11,6 +11,7 @@
 @group(0) @binding(4) var<storage, read> out_gradient: array<vec4<f32>>;
 @group(0) @binding(5) var<storage, read_write> baselines: array<f32>;
 @group(0) @binding(6) var<storage, read_write> qkv_gradient: array<vec4<f32>>;
+@group(0) @binding(8) var<storage, read_write> relative_gradient: array<f32>;
 {{ loader("out") }}
 {{ loader("out_gradient") }}
 {{ storer("qkv_gradient") }}
@@ -27,9 +28,14 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var query_sum = Head();
     for (var other = 0u; other < params.tokens; other++) {
         let key = load_qkv(qkv_at(place, other, KEY));
-        let weight = exp(params.scale * inner(query, key) - log_total);
+        let weight = exp(score_of(place, vec2(place.token, other), query, key) - log_total);
         let advantage = inner(gradient, load_qkv(qkv_at(place, other, VALUE))) - baseline;
         query_sum = blend(1.0, query_sum, weight * advantage, key);
+#if relative
+        if place.exists {
+            relative_gradient[relative_at(place, place.token, other)] = params.scale * weight * advantage;
+        }
+#endif
     }
     if place.exists {
         store_qkv_gradient(qkv_at(place, place.token, QUERY), query_sum, params.scale);
@@ -44,7 +50,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         let at = output_at(place, other);
         let query = load_qkv(qkv_at(place, other, QUERY));
         let gradient = load_out_gradient(at);
-        let weight = exp(params.scale * inner(query, key) - log_totals[at]);
+        let weight = exp(score_of(place, vec2(other, place.token), query, key) - log_totals[at]);
         key_sum = blend(1.0, key_sum, weight * (inner(gradient, value) - baselines[at]), query);
         value_sum = blend(1.0, value_sum, weight, gradient);
     }

@@ -16,7 +16,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var total = 0.0;
     var sum = Head();
     for (var key = 0u; key < params.tokens; key++) {
-        let score = params.scale * inner(query, load_qkv(qkv_at(place, key, KEY)));
+        let score = score_of(place, vec2(place.token, key), query, load_qkv(qkv_at(place, key, KEY)));
         // The smaller of the old sum and the new term shrinks, so one exponential serves.
         let shrink = exp(-min(abs(score - highest), 80.0));
         let factors = select(vec2(1.0, shrink), vec2(shrink, 1.0), score > highest);

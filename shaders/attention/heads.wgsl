@@ -26,6 +26,9 @@ alias Head = array<vec4<f32>, QUADS>;
 
 @group(0) @binding(1) var<storage, read> qkv: array<vec4<f32>>;
 
+// [sample, token, head, 2 tokens]: what each query adds to its score for a key at each distance.
+@group(0) @binding(7) var<storage, read> relative: array<f32>;
+
 struct Place {
     sample: u32,
     head: u32,
@@ -59,6 +62,15 @@ fn inner(a: Head, b: Head) -> f32 {
     sum = fma(a[{{ q }}], b[{{ q }}], sum);
 #endfor
     return sum.x + sum.y + sum.z + sum.w;
+}
+
+fn relative_at(place: Place, query: u32, key: u32) -> u32 {
+    return (2u * output_at(place, query) + 1u) * params.tokens + key - query;
+}
+
+fn score_of(place: Place, tokens: vec2<u32>, query: Head, key: Head) -> f32 {
+    let bias = {{ "relative[relative_at(place, tokens.x, tokens.y)]" if relative else "0.0" }};
+    return params.scale * (inner(query, key) + bias);
 }
 
 fn blend(a: f32, x: Head, b: f32, y: Head) -> Head {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
 use fieldwright::data::{Layout, Selection, check_writable};
+use fieldwright::diffusion::{GuidanceKind, GuidanceSchedule, GuidanceSettings, Prior};
 use fieldwright::gpu::Options;
 use fieldwright::pde::{Boundaries, Boundary, Law};
 use fieldwright::{DType, Dataset, Gpu, Progress, Recipe};
@@ -30,7 +31,7 @@ pub struct Common {
     /// Use the adapter whose name contains this
     #[arg(long, global = true, value_name = "NAME")]
     adapter: Option<String>,
-    /// The arithmetic; f64 is for generate and simulate
+    /// The arithmetic of generate and simulate [default: f64 if the tolerance needs it]
     #[arg(long, global = true)]
     precision: Option<Precision>,
     /// Hyperparameters: a TOML file, or a built-in name such as burgers
@@ -177,6 +178,17 @@ impl Context {
         self.common.recipe.as_ref().map_or(Ok(Recipe::default()), Recipe::open)
     }
 
+    /// The guidance to start from: the recipe's, or else the prior's, under `schedule` if given.
+    pub fn guidance(
+        &self,
+        prior: &Prior,
+        kind: GuidanceKind,
+        schedule: Option<GuidanceSchedule>,
+    ) -> Result<GuidanceSettings> {
+        let settings = self.recipe()?.guidance.remove(&kind).unwrap_or(prior.guidance(kind));
+        Ok(schedule.map_or(settings, |schedule| settings.with_schedule(schedule)))
+    }
+
     pub fn device_options(&self) -> Options {
         let Common { adapter, baseline, profile, .. } = &self.common;
         Options {
@@ -203,10 +215,9 @@ impl Context {
     }
 
     /// The device and the arithmetic, for work that is the solver's alone.
-    pub fn solving_gpu(&self) -> Result<(&Gpu, DType)> {
-        let dtype =
-            if self.common.precision == Some(Precision::F64) { DType::F64 } else { DType::F32 };
-        Ok((self.open_device()?, dtype))
+    pub fn solving_gpu(&self) -> Result<(&Gpu, Option<DType>)> {
+        let dtype = |precision| if precision == Precision::F64 { DType::F64 } else { DType::F32 };
+        Ok((self.open_device()?, self.common.precision.map(dtype)))
     }
 
     /// Clears the progress bar, and lists the kernels' times if they were taken.

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Args;
-use fieldwright::Dataset;
 use fieldwright::data;
-use fieldwright::pde::{Outcome, SimulateOptions, System, Tableau, simulate};
+use fieldwright::pde::{GenerateOptions, Outcome, SimulateOptions, System, Tableau, simulate};
 use fieldwright::plot::Figure;
+use fieldwright::{DType, Dataset};
 use serde_json::json;
 
 use super::Report;
@@ -15,6 +15,27 @@ use super::context::{Context, Reading, check_output, count, fraction, not_negati
 
 pub fn wrote(path: &Path, data: &Dataset) -> String {
     format!("wrote {}: {data}", path.display())
+}
+
+#[derive(Args)]
+struct Solving {
+    /// The error allowed in a step, relative to the state [default: the paper's for generate;
+    /// otherwise 5e-7, or 1e-10 in f64]
+    #[arg(long, value_name = "R", value_parser = positive)]
+    rtol: Option<f64>,
+    /// The error allowed besides, in the data's units [default: the paper's for generate;
+    /// otherwise rtol times the field's size]
+    #[arg(long, value_name = "A", value_parser = not_negative)]
+    atol: Option<f64>,
+    /// The Runge-Kutta method [default: explicit, unless the equation proves stiff]
+    #[arg(long, value_name = "NAME", value_parser = Vec::from_iter(Tableau::names()))]
+    solver: Option<String>,
+}
+
+impl Solving {
+    fn options(self, dtype: Option<DType>) -> SimulateOptions {
+        SimulateOptions { rtol: self.rtol, atol: self.atol, method: self.solver, dtype }
+    }
 }
 
 #[derive(Args)]
@@ -29,6 +50,8 @@ pub struct Generate {
     /// Points along each axis [default: the paper's]
     #[arg(long, value_name = "N", value_parser = count)]
     grid: Option<usize>,
+    #[command(flatten)]
+    solving: Solving,
 }
 
 impl Generate {
@@ -38,8 +61,10 @@ impl Generate {
         // Small enough for any JSON reader to hold exactly.
         let seed = context.given_seed().unwrap_or_else(|| rand::random::<u64>() >> 12);
         let (gpu, dtype) = context.solving_gpu()?;
-        let data =
-            self.system.generate(gpu, self.samples, self.grid, dtype, seed, context.progress())?;
+        let options =
+            GenerateOptions { points: self.grid, solver: self.solving.options(dtype), seed };
+        let dtype = self.system.solver_options(&options.solver).dtype_on(gpu);
+        let data = self.system.generate(gpu, self.samples, &options, context.progress())?;
         data.save(&self.output)?;
         let text = format!("{}, seed {seed}", wrote(&self.output, &data));
         Ok(Report::new(text, json!({ "seed": seed, "samples": self.samples, "precision": dtype })))
@@ -87,15 +112,8 @@ pub struct Simulate {
     /// The dataset to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// The error allowed in a step, relative to the state [default: 5e-7, or 1e-10 in f64]
-    #[arg(long, value_name = "R", value_parser = positive)]
-    rtol: Option<f64>,
-    /// The error allowed besides, in the data's units [default: rtol times the field's size]
-    #[arg(long, value_name = "A", value_parser = not_negative)]
-    atol: Option<f64>,
-    /// The Runge-Kutta method
-    #[arg(long, value_name = "NAME", value_parser = Vec::from_iter(Tableau::names()))]
-    solver: Option<String>,
+    #[command(flatten)]
+    solving: Solving,
     #[command(flatten)]
     reading: Reading,
 }
@@ -106,8 +124,8 @@ impl Simulate {
         let (law, start) = (self.reading.law(&self.law)?, self.reading.open(&self.from, context)?);
         Dataset::check_name(&self.output, start.fields.len())?;
         let (gpu, dtype) = context.solving_gpu()?;
-        let options =
-            SimulateOptions { rtol: self.rtol, atol: self.atol, method: self.solver, dtype };
+        let options = self.solving.options(dtype);
+        let dtype = options.dtype_on(gpu);
         let cannot =
             || format!("cannot simulate {} from {}", self.law.display(), self.from.display());
         let simulation =

@@ -7,9 +7,9 @@ use anyhow::Result;
 use clap::Args;
 use fieldwright::data::{score, write_atomically};
 use fieldwright::diffusion::Preset;
-use fieldwright::pde::{Law, System};
+use fieldwright::pde::{GenerateOptions, Law, System};
 use fieldwright::plot::Figure;
-use fieldwright::{DType, reconstruct};
+use fieldwright::reconstruct;
 use serde_json::json;
 
 use super::Report;
@@ -40,14 +40,8 @@ impl Demo {
         create_folder(&self.out)?;
         check_output(&file("result.npz"), [])?;
 
-        let all = System::Burgers.generate(
-            gpu,
-            HISTORY + self.samples,
-            None,
-            DType::F32,
-            seed,
-            progress,
-        )?;
+        let generation = GenerateOptions { seed, ..Default::default() };
+        let all = System::Burgers.generate(gpu, HISTORY + self.samples, &generation, progress)?;
         let (history, truth) = (all.subset(0..HISTORY), all.subset(HISTORY..all.samples()));
         let observed = truth.observe(OBSERVED_SHARE, 0.0, seed)?;
         for (name, data) in

@@ -49,15 +49,7 @@ impl Discover {
         let data = self.reading.history(&self.data, context)?;
         let paper = match (self.method, context.recipe()?.discover) {
             (Some(Method::Auto), _) => None,
-            (Some(Method::Paper), None) => {
-                let mut recipe = Recipe::open("burgers")?.discover;
-                // Its library is written for one field, u.
-                recipe
-                    .iter_mut()
-                    .filter(|_| data.fields != ["u"])
-                    .for_each(|recipe| recipe.terms.clear());
-                recipe
-            }
+            (Some(Method::Paper), None) => Some(Recipe::paper_discovery(&data)),
             (_, recipe) => recipe,
         };
         let Self { degree, derivatives, terms, .. } = self;

@@ -6,7 +6,9 @@ mod demo;
 mod device;
 mod learn;
 mod progress;
+mod reproduce;
 mod sample;
+mod tune;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -44,6 +46,8 @@ enum Command {
     Simulate(data::Simulate),
     /// Train a diffusion prior on complete trajectories
     Train(learn::Train),
+    /// Find the best guidance on validation data, and add it to a prior's file
+    Tune(tune::Tune),
     /// Fill in a field from readings, with a trained prior
     Impute(sample::Impute),
     /// Measure a result against the truth
@@ -56,6 +60,8 @@ enum Command {
     Selftest(device::Selftest),
     /// Time kernels, operations and whole steps
     Bench(device::Bench),
+    /// Run one of the paper's experiments, and print its figures beside the paper's
+    Reproduce(reproduce::Reproduce),
 }
 
 /// What a command has to say, for a person and for a script.
@@ -81,12 +87,14 @@ fn run(command: Command, context: &Context) -> Result<Report> {
         Command::Discover(command) => command.run(context),
         Command::Simulate(command) => command.run(context),
         Command::Train(command) => command.run(context),
+        Command::Tune(command) => command.run(context),
         Command::Impute(command) => command.run(context),
         Command::Score(command) => command.run(context),
         Command::Plot(command) => command.run(context),
         Command::Devices => device::devices(),
         Command::Selftest(command) => command.run(context),
         Command::Bench(command) => command.run(context),
+        Command::Reproduce(command) => command.run(context),
     }
 }
 

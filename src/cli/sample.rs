@@ -31,6 +31,10 @@ fn save(imputation: &Imputation, path: &Path) -> Result<String> {
             "\n{percent:.2}% of the solver's intervals failed, and did not guide their step"
         );
     }
+    if imputation.retried_draws > 0 {
+        text +=
+            &format!("\n{} draws were made again with weaker guidance", imputation.retried_draws);
+    }
     Ok(text)
 }
 
@@ -113,11 +117,12 @@ impl Reconstruct {
         self.keep.map_or(Ok(()), |folder| keep(&model, &folder))?;
         let imputation = model.impute(&observed, options.seed, context.progress())?;
         let json = json!({
-            "terms": model.law.as_ref().map(Law::named_terms),
-            "training": model.prior.description.training,
-            "guidance": model.prior.description.tuned.values().next(),
-            "validation_relative_l2": model.validation.relative_l2,
-            "failed_intervals": imputation.failed_intervals,
+                    "terms": model.law.as_ref().map(Law::named_terms),
+                    "training": model.prior.description.training,
+                    "guidance": model.prior.description.tuned.values().next(),
+                    "validation_relative_l2": model.validation.relative_l2,
+                    "failed_intervals": imputation.failed_intervals,
+        "retried_draws": imputation.retried_draws,
         });
         Ok(Report::new(save(&imputation, &self.output)?, json))
     }
@@ -139,7 +144,7 @@ pub struct Impute {
     /// How the equation guides [default: solver, if there is an equation]
     #[arg(long)]
     guidance: Option<GuidanceKind>,
-    /// Give the guided diffusion draws alone, which is all that impute does so far
+    /// Give the guided diffusion draws alone, as impute does anyway
     #[arg(long)]
     no_refine: bool,
     /// How many draws to average [default: the prior's, or 4]
@@ -169,7 +174,6 @@ pub struct Impute {
 
 impl Impute {
     fn settings(&self, base: GuidanceSettings) -> GuidanceSettings {
-        let base = self.schedule.map_or(base, |schedule| base.with_schedule(schedule));
         GuidanceSettings {
             observation_strength: self.observation_strength.unwrap_or(base.observation_strength),
             equation_strength: self.equation_strength.unwrap_or(base.equation_strength),
@@ -197,15 +201,19 @@ impl Impute {
             seed: context.seed(),
         };
         let kind = options.kind(law.as_ref());
-        let settings =
-            self.settings(context.recipe()?.guidance.remove(&kind).unwrap_or(prior.guidance(kind)));
+        let settings = self.settings(context.guidance(&prior, kind, self.schedule)?);
         options.settings = Some(settings);
         context.progress().note(&format!("guidance: {settings}"));
         let imputation = impute(&prior, law.as_ref(), &observed, &options, context.progress())
             .with_context(|| {
                 format!("cannot impute {} with {}", self.observed.display(), self.prior.display())
             })?;
-        let json = json!({ "kind": kind, "guidance": settings, "failed_intervals": imputation.failed_intervals });
+        let json = json!({
+            "kind": kind,
+            "guidance": settings,
+            "failed_intervals": imputation.failed_intervals,
+            "retried_draws": imputation.retried_draws,
+        });
         Ok(Report::new(save(&imputation, &self.output)?, json))
     }
 }

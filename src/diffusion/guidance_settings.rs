@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub enum GuidanceKind {
     /// Not at all.
     None,
+    /// Through central differences in time between frames, against the rates at each.
+    Discrete,
     /// Through the solver's forecast of each frame from the one before.
     Solver,
 }
@@ -56,6 +58,7 @@ impl GuidanceSettings {
     pub fn default_for(kind: GuidanceKind) -> Self {
         let (observation_strength, equation_strength) = match kind {
             GuidanceKind::None => (0.4, 0.0),
+            GuidanceKind::Discrete => (0.4, 0.04),
             GuidanceKind::Solver => (0.8, 2.4),
         };
         Self {
@@ -104,6 +107,11 @@ impl std::fmt::Display for GuidanceSettings {
         write!(
             f,
             "strength {readings} for the readings and {equation} for the equation, {steps} steps, {draws} draws"
-        )
+        )?;
+        if self.equation_strength > 0.0 {
+            let [high, low] = self.interval.map(|level| level as f32);
+            write!(f, ", the equation from noise level {high} to {low}")?;
+        }
+        Ok(())
     }
 }

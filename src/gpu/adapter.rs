@@ -39,6 +39,8 @@ pub struct Options {
     pub max_binding: Option<usize>,
     /// Lowers the workgroups per dispatch, so that small tests reach the code that splits them.
     pub max_groups: Option<usize>,
+    /// Overrides [`Gpu::activation_budget`].
+    pub activation_budget: Option<usize>,
 }
 
 /// An adapter as `fieldwright devices` lists it.

@@ -40,6 +40,7 @@ pub struct Launch {
     params: [u8; PARAMS_BYTES],
     buffers: Vec<Option<Buffer>>,
     work: f64,
+    most_groups: usize,
 }
 
 impl Gpu {
@@ -47,7 +48,14 @@ impl Gpu {
     pub fn launch(&self, shader: Shader) -> Launch {
         let pipeline = self.pipeline(shader);
         let buffers = vec![None; pipeline.buffers.len()];
-        Launch { gpu: self.clone(), pipeline, params: [0; PARAMS_BYTES], buffers, work: 0.0 }
+        Launch {
+            gpu: self.clone(),
+            pipeline,
+            params: [0; PARAMS_BYTES],
+            buffers,
+            work: 0.0,
+            most_groups: self.0.max_groups,
+        }
     }
 }
 
@@ -90,6 +98,12 @@ impl Launch {
         Self { work: operations as f64, ..self }
     }
 
+    /// Limits each dispatch to `groups` workgroups. Dispatches run one after another, so a kernel
+    /// can share out that much scratch memory by workgroup id.
+    pub fn at_most(self, groups: usize) -> Self {
+        Self { most_groups: self.most_groups.min(groups), ..self }
+    }
+
     /// Records the call over at least `count` invocations.
     pub fn invocations(self, count: usize) {
         let size = self.pipeline.workgroup_size;
@@ -110,7 +124,7 @@ impl Launch {
         // Fewer workgroups than this would leave processors idle.
         let enough = if gpu.summary().is_cpu { 64 } else { 1024 };
         let affordable = (gpu.submission_work() / work_per_group) as usize;
-        let most = affordable.max(enough).min(gpu.0.max_groups);
+        let most = affordable.max(enough).min(self.most_groups);
         for first in (0..count).step_by(most) {
             self = self.set("first_group", first);
             let groups = most.min(count - first);

@@ -91,6 +91,16 @@ impl Gpu {
         self.0.max_binding
     }
 
+    /// The bytes of activations that a tape should keep at once. Adapters do not say how much
+    /// memory they have, so this is what nearly all of each kind can spare.
+    pub fn activation_budget(&self) -> usize {
+        self.0.options.activation_budget.unwrap_or(if self.0.summary.is_cpu {
+            1 << 30
+        } else {
+            2 << 30
+        })
+    }
+
     /// Every shader variant compiled so far.
     pub fn compiled(&self) -> Vec<Shader> {
         self.0.pipelines.borrow().keys().cloned().collect()

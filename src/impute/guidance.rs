@@ -1,20 +1,25 @@
 //! Diffusion posterior sampling: each slope of the sampler gains the gradient, through the
 //! network, of how badly the denoised estimate fits the readings and the equation.
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
-use crate::diffusion::{GuidanceSchedule, GuidanceSettings, Prior, heun, noise_levels};
+use crate::diffusion::{
+    GuidanceKind, GuidanceSchedule, GuidanceSettings, Prior, heun, noise_levels,
+};
 use crate::ops::Random;
 use crate::pde::{Law, Solver, SolverSettings, Units};
 use crate::tensor::{DType, Tape, Tensor};
 
 /// More draws at once would be no faster, and progress would show less often.
 pub(super) const MAX_BATCH: usize = 128;
+/// What guidance is multiplied by in each further attempt at a draw.
+const RETRIES: [f64; 5] = [0.3, 0.1, 1e-2, 1e-4, 1e-8];
 /// Keeps the gradient of a norm finite where the misfit is zero.
 const TINY: f64 = 1e-20;
 
 /// The equation, and the way from normalised fields to the solver's units.
 struct Physics {
+    kind: GuidanceKind,
     solver: Solver,
     times: Vec<f64>,
     scale: Tensor,
@@ -24,7 +29,7 @@ struct Physics {
 }
 
 impl Physics {
-    fn new(prior: &Prior, law: &Law) -> Result<Self> {
+    fn new(prior: &Prior, law: &Law, kind: GuidanceKind) -> Result<Self> {
         let description = &prior.description;
         let units = Units::new(&description.grid, &description.moments);
         let (law, grid) =
@@ -35,8 +40,18 @@ impl Physics {
         let upload =
             |values: &[f64]| Tensor::from_f64(prior.gpu(), &[values.len()], DType::F32, values);
         // Far finer than the network's own error.
-        let settings = SolverSettings { rtol: 1e-4, atol: 1e-4, ..Default::default() };
+        let mut settings = SolverSettings { rtol: 1e-4, atol: 1e-4, ..Default::default() };
+        if kind == GuidanceKind::Discrete {
+            ensure!(grid.times.len() > 2, "discrete guidance needs at least three frames");
+            settings = SolverSettings {
+                method: "euler".to_owned(),
+                fixed_steps: Some(1),
+                max_steps: 1,
+                ..settings
+            };
+        }
         Ok(Self {
+            kind,
             solver: Solver::new(prior.gpu(), &law, &grid, &settings)?,
             times: grid.times,
             scale: upload(&scale),
@@ -62,17 +77,20 @@ pub(super) struct Guide<'a> {
     seed: u64,
     intervals: usize,
     failed_intervals: usize,
+    /// The draws that were not finite at the first attempt.
+    pub retried: usize,
 }
 
 impl<'a> Guide<'a> {
     pub fn new(
         prior: &'a Prior,
         law: Option<&Law>,
+        kind: GuidanceKind,
         settings: GuidanceSettings,
         seed: u64,
     ) -> Result<Self> {
-        let physics = law.map(|law| Physics::new(prior, law)).transpose()?;
-        Ok(Self { prior, physics, settings, seed, intervals: 0, failed_intervals: 0 })
+        let physics = law.map(|law| Physics::new(prior, law, kind)).transpose()?;
+        Ok(Self { prior, physics, settings, seed, intervals: 0, failed_intervals: 0, retried: 0 })
     }
 
     pub fn failed_share(&self) -> f64 {
@@ -81,10 +99,36 @@ impl<'a> Guide<'a> {
 
     /// One draw for each trajectory in `readings`, in the data's units. `first` numbers the first
     /// of them among all draws, and `report` hears what share of the work is done.
+    ///
+    /// A draw that is not finite is made again from the same noise, with ever weaker guidance.
     pub fn draw(
         &mut self,
         readings: &[f64],
         first: usize,
+        report: &dyn Fn(f64),
+    ) -> Result<Vec<f64>> {
+        let size: usize = self.prior.description.batch_shape(1).iter().product();
+        let is_finite = |draw: &[f64]| draw.iter().all(|value| value.is_finite());
+        let mut drawn = self.attempt(readings, first, 1.0, report)?;
+        for (index, (draw, readings)) in
+            drawn.chunks_mut(size).zip(readings.chunks(size)).enumerate()
+        {
+            self.retried += usize::from(!is_finite(draw));
+            let mut weakenings = RETRIES.into_iter();
+            while !is_finite(draw) {
+                let weakening =
+                    weakenings.next().context("a draw is not finite even with weak guidance")?;
+                draw.copy_from_slice(&self.attempt(readings, first + index, weakening, &|_| {})?);
+            }
+        }
+        Ok(drawn)
+    }
+
+    fn attempt(
+        &mut self,
+        readings: &[f64],
+        first: usize,
+        weakening: f64,
         report: &dyn Fn(f64),
     ) -> Result<Vec<f64>> {
         let (gpu, description) = (self.prior.gpu(), &self.prior.description);
@@ -102,7 +146,7 @@ impl<'a> Guide<'a> {
         let drawn = heun(&noise_levels(steps), noise, |x, sigma| {
             slopes += 1;
             report(slopes as f64 / (2 * steps - 1) as f64);
-            self.slope(x, sigma, &readings)
+            self.slope(x, sigma, &readings, weakening)
         })?;
         let restore = |(value, (scale, shift)): (f64, (f64, f64))| value * scale + shift;
         Ok(drawn
@@ -113,7 +157,13 @@ impl<'a> Guide<'a> {
             .collect())
     }
 
-    fn slope(&mut self, x: &Tensor, sigma: f64, readings: &Readings) -> Result<Tensor> {
+    fn slope(
+        &mut self,
+        x: &Tensor,
+        sigma: f64,
+        readings: &Readings,
+        weakening: f64,
+    ) -> Result<Tensor> {
         let GuidanceSettings {
             schedule,
             observation_strength,
@@ -139,8 +189,13 @@ impl<'a> Guide<'a> {
         let applies = equation_strength > 0.0 && (interval[1]..=interval[0]).contains(&sigma);
         if let Some(physics) = self.physics.as_ref().filter(|_| applies) {
             let fields = denoised.mul_add(&physics.scale, &physics.shift);
-            let ahead = physics.solver.look_ahead(&fields, &physics.times)?;
-            self.intervals += x.shape()[0] * (physics.times.len() - 1);
+            let ahead = match physics.kind {
+                GuidanceKind::Discrete => {
+                    physics.solver.discrete_residuals(&fields, &physics.times)?
+                }
+                _ => physics.solver.look_ahead(&fields, &physics.times)?,
+            };
+            self.intervals += ahead.residuals.shape()[..2].iter().product::<usize>();
             self.failed_intervals += ahead.failures;
             let misfit = ahead.residuals * &physics.inverse_scale;
             loss = loss + penalty(misfit, &x.full_as(&[], size)) * equation_strength;
@@ -151,6 +206,6 @@ impl<'a> Guide<'a> {
             let length = observation_strength * steps as f64 / 100.0 * size.sqrt();
             pull = &pull / ((pull.square().sum_per_sample() + TINY).sqrt() / length);
         }
-        Ok((x - denoised) / sigma + pull)
+        Ok((x - denoised) / sigma + pull * weakening)
     }
 }

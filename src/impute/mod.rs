@@ -4,7 +4,7 @@ mod guidance;
 mod tune;
 mod windows;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use ndarray::{ArrayD, Axis};
 
 use crate::data::Dataset;
@@ -12,7 +12,7 @@ use crate::diffusion::{GuidanceKind, GuidanceSettings, Prior};
 use crate::pde::Law;
 use crate::progress::Progress;
 use guidance::Guide;
-pub use tune::{Trial, tune};
+pub use tune::{Trial, TuneOptions, tune};
 use windows::Windows;
 
 /// How to impute.
@@ -45,6 +45,8 @@ pub struct Imputation {
     pub estimate: Dataset,
     /// The share of the solver's intervals that failed, and so did not guide their step.
     pub failed_intervals: f64,
+    /// How many draws were not finite at first, and were made again with weaker guidance.
+    pub retried_draws: usize,
 }
 
 /// Fails unless a prior trained on `history` could fill in `observed`, and returns how many
@@ -70,7 +72,7 @@ pub fn impute(
     };
     let description = &prior.description;
     let windows = Windows::new(observed, &description.grid, &description.fields)?;
-    let mut guide = Guide::new(prior, law, settings, options.seed)?;
+    let mut guide = Guide::new(prior, law, kind, settings, options.seed)?;
 
     // Draw d of window w is job w * draws + d, whatever the batch that it falls in.
     let jobs = windows.count() * settings.draws;
@@ -85,13 +87,14 @@ pub fn impute(
         };
         drawn.extend(guide.draw(&readings, first, &report)?);
     }
-    ensure!(
-        drawn.iter().all(|value| value.is_finite()),
-        "a draw is not finite; lower the guidance strengths"
-    );
+
     let draws = windows.join(&drawn, settings.draws);
     let estimate = summarise(draws, observed, &description.fields, options.keep_draws);
-    Ok(Imputation { estimate, failed_intervals: guide.failed_share() })
+    Ok(Imputation {
+        estimate,
+        failed_intervals: guide.failed_share(),
+        retried_draws: guide.retried,
+    })
 }
 
 fn summarise(draws: ArrayD<f64>, observed: &Dataset, fields: &[String], keep: bool) -> Dataset {

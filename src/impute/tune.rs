@@ -1,23 +1,43 @@
-//! Chooses guidance strengths by hiding trajectories whose truth is known.
+//! Bayesian optimisation of the guidance, on trajectories whose truth is known.
 
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use serde::Serialize;
+use rand::{SeedableRng, rngs::ChaCha8Rng};
+use serde::{Deserialize, Serialize};
 
 use super::{ImputeOptions, impute};
 use crate::data::{Dataset, score};
-use crate::diffusion::{GuidanceKind, GuidanceSettings, Prior};
+use crate::diffusion::{GuidanceKind, GuidanceSettings, Prior, noise_levels};
 use crate::pde::Law;
 use crate::progress::Progress;
 
-/// Each move multiplies the strength of the readings, and the equation's share, by these. They
-/// are in order of how much they tend to matter, since time may run out.
-const MOVES: [[f64; 2]; 6] =
-    [[1.0, 0.0], [1.0, 0.3], [1.0, 2.5], [2.0, 1.0], [0.5, 1.0], [1.0, 0.3]];
+/// The search is over four numbers, all powers of ten and all zero at the start: the factor on the
+/// readings' strength, that on the equation's share, and how far each end of the interval moves.
+const RANGES: [(f64, f64); 4] = [(-1.2, 1.2), (-2.5, 1.0), (-2.0, 0.5), (-0.5, 2.0)];
+/// The optimiser needs a few trials before it can model anything, and there may be time for no
+/// more. Each of these moves from the best so far, in order of how much it tends to matter.
+const OPENING: [[f64; 2]; 5] = [[0.0, -0.6], [0.0, -1.5], [0.0, 0.4], [0.3, 0.0], [-0.3, 0.0]];
+
+type Point = [f64; 4];
+
+/// How to tune.
+#[derive(Clone, Copy, Debug)]
+pub struct TuneOptions {
+    /// How the equation guides.
+    pub kind: GuidanceKind,
+    /// The first trial. Its schedule, steps and draws are kept.
+    pub start: GuidanceSettings,
+    /// The most trials.
+    pub trials: usize,
+    /// No trial but the first begins unless it can end within this time.
+    pub seconds: f64,
+    /// Seeds the search, and the draws, which are the same in every trial.
+    pub seed: u64,
+}
 
 /// One try at the guidance settings.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Trial {
     /// The settings.
     pub settings: GuidanceSettings,
@@ -27,58 +47,77 @@ pub struct Trial {
     pub seconds_per_draw: f64,
 }
 
-/// Improves on `start` for about `seconds`, by imputing `observed` and comparing with `truth`.
-/// Returns the best trial.
+fn settings_at(start: GuidanceSettings, point: Point) -> GuidanceSettings {
+    let [strength, share, high, low] = point.map(|power| 10f64.powf(power));
+    let levels = noise_levels(2);
+    let high = (start.interval[0] * high).clamp(levels[1], levels[0]);
+    GuidanceSettings {
+        observation_strength: start.observation_strength * strength,
+        equation_strength: start.equation_strength * strength * share,
+        interval: [high, (start.interval[1] * low).clamp(levels[1], high)],
+        ..start
+    }
+}
+
+/// Imputes `observed` under various settings, and returns the trial that came closest to `truth`.
 pub fn tune(
     prior: &Prior,
     law: Option<&Law>,
-    [observed, truth]: [&Dataset; 2],
-    start: GuidanceSettings,
-    seconds: f64,
-    seed: u64,
+    observed: &Dataset,
+    truth: &Dataset,
+    options: &TuneOptions,
     progress: &dyn Progress,
 ) -> Result<Trial> {
+    let TuneOptions { kind, start, trials, seconds, seed } = *options;
     let began = Instant::now();
-    let attempt = |settings: GuidanceSettings| -> Result<Trial> {
-        let (guidance, clock) =
-            (law.map_or(GuidanceKind::None, |_| GuidanceKind::Solver), Instant::now());
-        let single = GuidanceSettings { draws: 1, ..settings };
-        let options = ImputeOptions {
-            guidance: Some(guidance),
-            settings: Some(single),
-            keep_draws: false,
-            seed,
-        };
+    let attempt = |point: Point| -> Result<Trial> {
+        let (settings, clock) = (settings_at(start, point), Instant::now());
+        let single = Some(GuidanceSettings { draws: 1, ..settings });
+        let options =
+            ImputeOptions { guidance: Some(kind), settings: single, keep_draws: false, seed };
         let estimate = impute(prior, law, observed, &options, &())?.estimate;
-        progress.update("tuning", (began.elapsed().as_secs_f64() / seconds).min(0.99));
         Ok(Trial {
             settings,
             relative_l2: score(&estimate, truth, None)?.relative_l2,
             seconds_per_draw: clock.elapsed().as_secs_f64() / observed.samples() as f64,
         })
     };
-    let mut best = attempt(start).context("cannot sample with the default guidance")?;
-    let mut guided = best;
-    for [strength, share] in MOVES {
-        let trial_seconds = guided.seconds_per_draw * observed.samples() as f64;
-        if began.elapsed().as_secs_f64() + trial_seconds > seconds {
-            break;
+
+    // Without an equation only the first number matters.
+    let searched = if kind == GuidanceKind::None { 1 } else { RANGES.len() };
+    let mut optimisers = Vec::new();
+    for &(low, high) in &RANGES[..searched] {
+        optimisers.push(tpe::TpeOptimizer::new(tpe::parzen_estimator(), tpe::range(low, high)?));
+    }
+    let mut opening = OPENING.into_iter().filter(|step| searched > 1 || step[1] == 0.0);
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+    let (mut point, mut tried) = (Point::default(), Vec::<(Point, Trial)>::new());
+    loop {
+        let trial = attempt(point)?;
+        for (optimiser, value) in optimisers.iter_mut().zip(point) {
+            optimiser.tell(value, trial.relative_l2)?;
         }
-        if law.is_none() && strength == 1.0 {
-            continue;
+        tried.push((point, trial));
+        let best = tried.iter().min_by(|a, b| a.1.relative_l2.total_cmp(&b.1.relative_l2));
+        let &(best_point, best) = best.context("there has been a trial")?;
+
+        let elapsed = began.elapsed().as_secs_f64();
+        progress
+            .update("tuning", (elapsed / seconds).max(tried.len() as f64 / trials as f64).min(1.0));
+        if tried.len() >= trials
+            || elapsed + trial.seconds_per_draw * observed.samples() as f64 > seconds
+        {
+            return Ok(best);
         }
-        // The equation's share moves from the best trial that used it, even if none did better.
-        let mut settings = if strength == 1.0 { guided.settings } else { best.settings };
-        settings.observation_strength *= strength;
-        settings.equation_strength *= strength * share;
-        let trial = attempt(settings)?;
-        if trial.relative_l2 < best.relative_l2 {
-            best = trial;
-        }
-        if settings.equation_strength > 0.0 && trial.relative_l2 < guided.relative_l2 {
-            guided = trial;
+        if let Some(step) = opening.next() {
+            point = best_point;
+            for (axis, (low, high)) in RANGES.into_iter().enumerate().take(step.len()) {
+                point[axis] = (point[axis] + step[axis]).clamp(low, high - 1e-6);
+            }
+        } else {
+            for (value, optimiser) in point.iter_mut().zip(&mut optimisers) {
+                *value = optimiser.ask(&mut random)?;
+            }
         }
     }
-    progress.update("tuning", 1.0);
-    Ok(best)
 }

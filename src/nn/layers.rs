@@ -138,19 +138,42 @@ impl ResidualBlock {
     }
 }
 
-/// Attention among all cells of an image, beside an identity path.
+/// Which cells of `[sample, t, space..., channel]` attend to one another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// All of a sample's.
+    All,
+    /// Those of one frame.
+    Space,
+    /// Those at one place, over this many frames, with relative positions.
+    Time(usize),
+}
+
+/// Attention among the cells of an image, beside an identity path.
 #[derive(Clone)]
 pub struct SelfAttention {
     norm: Norm,
     project_in: Linear,
     project_out: Linear,
     heads: usize,
+    scope: Scope,
+    distances: Option<usize>,
 }
 
 impl SelfAttention {
     /// Declares attention over `channels`, a multiple of four.
-    pub fn new(parameters: &mut Parameters, name: &str, channels: usize) -> Self {
+    pub fn new(parameters: &mut Parameters, name: &str, channels: usize, scope: Scope) -> Self {
         let fewest = channels.div_ceil(HEAD_DEPTH);
+        let heads =
+            (fewest..channels).find(|heads| channels.is_multiple_of(4 * heads)).unwrap_or(1);
+        let distances = match scope {
+            Scope::Time(frames) => Some(parameters.declare(
+                format!("{name}.distances"),
+                &[channels / heads, 2 * frames],
+                Init::Random,
+            )),
+            _ => None,
+        };
         Self {
             norm: Norm::new(parameters, name, channels),
             project_in: Linear::new(
@@ -165,16 +188,32 @@ impl SelfAttention {
                 &[channels; 2],
                 Init::Zeros,
             ),
-            heads: (fewest..channels).find(|heads| channels.is_multiple_of(4 * heads)).unwrap_or(1),
+            heads,
+            scope,
+            distances,
         }
     }
 
-    /// Applies the layer to `[sample, space..., channel]`.
+    /// Applies the layer to `[sample, t, space..., channel]`.
     pub fn forward(&self, w: &[Tensor], x: &Tensor) -> Tensor {
-        let (samples, channels) = (x.shape()[0], x.channels());
-        let tokens = x.reshape(&[samples, x.size() / (samples * channels), channels]);
-        let qkv =
-            self.project_in.forward(w, &self.norm.forward(w, &tokens, Activation::Identity), None);
-        self.project_out.forward(w, &qkv.attention(self.heads), Some(&tokens)).reshape(x.shape())
+        let (samples, frames, channels) = (x.shape()[0], x.shape()[1], x.channels());
+        let places = x.size() / (samples * frames * channels);
+        let attend = |h: &Tensor, [sequences, tokens]: [usize; 2]| {
+            let qkv = self.project_in.forward(w, &h.reshape(&[sequences, tokens, channels]), None);
+            qkv.attention(self.heads, self.distances.map(|distances| &w[distances]))
+        };
+        let swap = |h: Tensor, [a, b]: [usize; 2]| {
+            h.reshape(&[samples, a, b, channels]).permute(&[0, 2, 1, 3])
+        };
+        let h = self.norm.forward(w, x, Activation::Identity);
+        let attended = match self.scope {
+            Scope::All => attend(&h, [samples, frames * places]),
+            Scope::Space => attend(&h, [samples * frames, places]),
+            Scope::Time(_) => swap(
+                attend(&swap(h, [frames, places]), [samples * places, frames]),
+                [places, frames],
+            ),
+        };
+        self.project_out.forward(w, &attended.reshape(x.shape()), Some(x))
     }
 }

@@ -11,7 +11,7 @@ mod train;
 mod unet;
 
 pub use adam::{Adam, AdamSettings};
-pub use layers::{Conv, Linear, ResidualBlock, SelfAttention};
+pub use layers::{Conv, Linear, ResidualBlock, Scope, SelfAttention};
 pub use parameters::{Init, Parameters};
 pub use schedule::{Budget, Schedule};
 pub use train::{Objective, Trained, TrainingRecipe, TrainingReport, train};

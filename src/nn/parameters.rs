@@ -34,6 +34,11 @@ impl Parameters {
         self.0.len() - 1
     }
 
+    /// How many have been declared.
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
     /// The name and shape of each, in order.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &[usize])> {
         self.0.iter().map(|declared| (declared.name.as_str(), declared.shape.as_slice()))

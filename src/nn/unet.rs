@@ -1,12 +1,15 @@
 //! The U-Net over space-time, with time as one more axis of the image.
+//!
+//! On a plane, time is never downsampled, and attention runs over space and then over time.
 
 use anyhow::{Result, ensure};
 use itertools::izip;
 use serde::{Deserialize, Serialize};
 
 use super::layers::GROUP_SIZE;
-use super::{Conv, Init, Linear, Parameters, ResidualBlock, SelfAttention};
-use crate::tensor::Tensor;
+use super::{Conv, Init, Linear, Parameters, ResidualBlock, Scope, SelfAttention};
+use crate::gpu::Gpu;
+use crate::tensor::{Tensor, checkpoint};
 
 /// The noise level enters as the sine and cosine of this many multiples of it.
 const FREQUENCIES: usize = 8;
@@ -51,7 +54,46 @@ impl UNetShape {
 #[derive(Clone)]
 struct Stage {
     block: ResidualBlock,
-    attention: Option<SelfAttention>,
+    attention: Vec<SelfAttention>,
+    /// Its places in the list of weights.
+    weights: std::ops::Range<usize>,
+}
+
+impl Stage {
+    /// Declares a stage for a level with the given `cells`.
+    fn new(
+        p: &mut Parameters,
+        name: &str,
+        cells: &[usize],
+        [width, embedding]: [usize; 2],
+        attends: bool,
+    ) -> Self {
+        let first = p.count();
+        let block = ResidualBlock::new(p, name, cells.len(), width, embedding);
+        let scopes = match cells {
+            _ if !attends => vec![],
+            [_, _] => vec![("attention", Scope::All)],
+            _ => vec![("space", Scope::Space), ("time", Scope::Time(cells[0]))],
+        };
+        let declare =
+            |(part, scope)| SelfAttention::new(p, &format!("{name}.{part}"), width, scope);
+        let attention = scopes.into_iter().map(declare).collect();
+        Self { block, attention, weights: first..p.count() }
+    }
+
+    fn forward(&self, w: &[Tensor], h: &Tensor, condition: &Tensor) -> Tensor {
+        let h = self.block.forward(w, h, condition);
+        self.attention.iter().fold(h, |h, attention| attention.forward(w, &h))
+    }
+
+    /// As `forward`, but a tape keeps only the input, and runs the stage again when it unwinds.
+    fn forward_checkpointed(&self, w: &[Tensor], h: &Tensor, condition: &Tensor) -> Tensor {
+        let inputs = [&[h.clone(), condition.clone()], &w[self.weights.clone()]].concat();
+        let (stage, earlier) = (self.clone(), w[..self.weights.start].to_vec());
+        checkpoint(&inputs, move |inputs| {
+            stage.forward(&[&earlier, &inputs[2..]].concat(), &inputs[0], &inputs[1])
+        })
+    }
 }
 
 /// A level's way down to the next and back.
@@ -103,11 +145,7 @@ impl UNet {
             let stages = |side: &str, attends: bool, p: &mut Parameters| {
                 let stage = |number| {
                     let name = format!("level{index}.{side}{number}");
-                    Stage {
-                        block: ResidualBlock::new(p, &name, axes, width, *embedding),
-                        attention: attends
-                            .then(|| SelfAttention::new(p, &format!("{name}.attention"), width)),
-                    }
+                    Stage::new(p, &name, &cells[index], [width, *embedding], attends)
                 };
                 (0..shape.blocks).map(stage).collect()
             };
@@ -166,16 +204,27 @@ impl UNet {
         self.activations().map(|(values, c)| (2 * convolutions * taps * c * values) as f64).sum()
     }
 
+    /// Roughly the bytes that a tape keeps for one sample. A block keeps four activations, and an
+    /// attention layer six.
+    fn kept_bytes(&self) -> usize {
+        let per_stage = |stage: &Stage| 4 + 6 * stage.attention.len();
+        let per_level = |level: &Level| {
+            6 + level.encoder.iter().chain(&level.decoder).map(per_stage).sum::<usize>()
+        };
+        izip!(&self.levels, self.activations())
+            .map(|(level, (values, _))| 4 * values * per_level(level))
+            .sum()
+    }
+
     /// How many samples can go through the network at once with a tape.
-    pub fn micro_batch(&self, gpu: &crate::gpu::Gpu) -> usize {
-        let memory: usize = if gpu.summary().is_cpu { 1 << 30 } else { 3 << 30 };
-        // Each block keeps four activations, and attention makes one three times as large.
-        let kept: usize =
-            self.activations().map(|(values, _)| (8 * self.shape.blocks + 6) * values).sum();
+    pub fn micro_batch(&self, gpu: &Gpu) -> usize {
+        // Attention makes an activation three times the size of its input.
         let largest = self.activations().enumerate().map(|(level, (values, _))| {
             values * if level >= LEVELS_WITHOUT_ATTENTION { 3 } else { 1 }
         });
-        (memory / (4 * kept)).min(gpu.max_binding() / (4 * largest.max().unwrap_or(1))).max(1)
+        (gpu.activation_budget() / self.kept_bytes())
+            .min(gpu.max_binding() / (4 * largest.max().unwrap_or(1)))
+            .max(1)
     }
 
     /// Runs the network on `x` at the noise levels `noise`, one number per sample.
@@ -185,7 +234,12 @@ impl UNet {
         if let Some(positions) = self.positions {
             h = h + &w[positions];
         }
-        let h = descend(&self.levels, w, h, &condition);
+        let too_large = x.shape()[0] * self.kept_bytes() > x.gpu().activation_budget();
+        let run_stage = if too_large { Stage::forward_checkpointed } else { Stage::forward };
+        let run = |stages: &[Stage], h| {
+            stages.iter().fold(h, |h, stage| run_stage(stage, w, &h, &condition))
+        };
+        let h = descend(&self.levels, w, h, &run);
         self.unfold(&self.head.forward(w, &h, None), x.shape())
     }
 
@@ -237,17 +291,16 @@ impl UNet {
 }
 
 /// Runs the first of `levels`, and between its encoder and decoder all the coarser ones.
-fn descend(levels: &[Level], w: &[Tensor], h: Tensor, condition: &Tensor) -> Tensor {
-    let run = |stages: &[Stage], h: Tensor| {
-        stages.iter().fold(h, |h, stage| {
-            let h = stage.block.forward(w, &h, condition);
-            stage.attention.iter().fold(h, |h, attention| attention.forward(w, &h))
-        })
-    };
+fn descend(
+    levels: &[Level],
+    w: &[Tensor],
+    h: Tensor,
+    run: &dyn Fn(&[Stage], Tensor) -> Tensor,
+) -> Tensor {
     let Level { encoder, crossing, decoder } = &levels[0];
     let mut h = run(encoder, h);
     if let Some(Crossing { factors, down, up, skip }) = crossing {
-        let coarse = descend(&levels[1..], w, down.forward(w, &h, None), condition);
+        let coarse = descend(&levels[1..], w, down.forward(w, &h, None), run);
         // One linear map of the two paths joined, with the coarse half done before upsampling.
         h = skip.forward(w, &h, Some(&up.forward(w, &coarse, None).upsample(factors)));
     }
@@ -258,7 +311,8 @@ fn descend(levels: &[Level], w: &[Tensor], h: Tensor, condition: &Tensor) -> Ten
 fn level_extents(extents: &[usize], patch: &[usize], levels: usize) -> Vec<Vec<usize>> {
     let along = |axis: usize, level: usize| {
         let cells = extents[axis].div_ceil(patch[axis]);
-        let halvings = (cells.ilog2() as usize).saturating_sub(1).min(levels - 1);
+        let most = if axis == 0 && extents.len() > 2 { 0 } else { levels - 1 };
+        let halvings = (cells.ilog2() as usize).saturating_sub(1).min(most);
         cells.next_multiple_of(1 << halvings) >> level.min(halvings)
     };
     (0..levels).map(|level| (0..extents.len()).map(|axis| along(axis, level)).collect()).collect()

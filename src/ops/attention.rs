@@ -5,56 +5,78 @@ use serde_json::json;
 use crate::gpu::{Launch, Shader, Tiling};
 use crate::tensor::Tensor;
 
-/// Runs one of the attention kernels over `qkv`, with an invocation per token and head.
-fn run(
-    file: &'static str,
-    queries: bool,
-    qkv: &Tensor,
-    heads: usize,
-    bind: impl FnOnce(Launch) -> Launch,
-) {
-    let [samples, tokens, width] = qkv.dims();
-    let (gpu, depth) = (qkv.gpu(), width / (3 * heads));
-    let lanes = match gpu.tiling() {
-        Tiling::Registers => gpu.lanes(),
-        Tiling::Workgroup => 64,
-    };
-    let defines = json!({ "lanes": lanes, "quads": depth / 4, "queries": queries });
-    bind(gpu.launch(Shader::new(file, defines)))
-        .bind("qkv", qkv)
-        .set("tokens", tokens)
-        .set("heads", heads)
-        .set("scale", (depth as f64).powf(-0.5))
-        .work(4 * qkv.size() * tokens)
-        .groups(samples * heads * tokens.div_ceil(lanes));
+/// The inputs of the kernels; see `attention/heads.wgsl`.
+struct Heads {
+    qkv: Tensor,
+    relative: Option<Tensor>,
+    count: usize,
 }
 
-impl Tensor {
-    /// Attention among the tokens of `[sample, token, 3 * heads * depth]`, which holds all
-    /// queries, then all keys, then all values. The depth is a multiple of four.
-    pub fn attention(&self, heads: usize) -> Tensor {
-        let [samples, tokens, width] = self.dims();
-        assert!(width.is_multiple_of(12 * heads), "{self:?} does not hold {heads} heads");
-        let out = self.empty_as(&[samples, tokens, width / 3]);
-        let log_totals = self.empty_as(&[samples, tokens, heads]);
-        run("attention/forward.wgsl", true, self, heads, |launch| {
+impl Heads {
+    /// Runs one of the kernels, with an invocation per token and head.
+    fn run(&self, file: &'static str, queries: bool, bind: impl FnOnce(Launch) -> Launch) {
+        let [samples, tokens, width] = self.qkv.dims();
+        let (gpu, depth) = (self.qkv.gpu(), width / (3 * self.count));
+        let lanes = match gpu.tiling() {
+            Tiling::Registers => gpu.lanes(),
+            Tiling::Workgroup => tokens.next_multiple_of(32).min(64),
+        };
+        let relative = self.relative.is_some();
+        let defines =
+            json!({ "lanes": lanes, "quads": depth / 4, "queries": queries, "relative": relative });
+        bind(gpu.launch(Shader::new(file, defines)))
+            .bind("qkv", &self.qkv)
+            .bind_some("relative", self.relative.as_ref())
+            .set("tokens", tokens)
+            .set("heads", self.count)
+            .set("scale", (depth as f64).powf(-0.5))
+            .work(4 * self.qkv.size() * tokens)
+            .groups(samples * self.count * tokens.div_ceil(lanes));
+    }
+
+    fn attend(self) -> Tensor {
+        let (qkv, relative) = (self.qkv.clone(), self.relative.clone());
+        let [samples, tokens, width] = qkv.dims();
+        let out = qkv.empty_as(&[samples, tokens, width / 3]);
+        let log_totals = qkv.empty_as(&[samples, tokens, self.count]);
+        self.run("attention/forward.wgsl", true, |launch| {
             launch.bind("out", &out).bind("log_totals", &log_totals)
         });
-        let qkv = self.clone();
-        out.clone().with_unary_gradient(self, move |gradient| {
-            let baselines = qkv.empty_as(log_totals.shape());
-            let qkv_gradient = qkv.empty_as(qkv.shape());
+        out.clone().with_gradient(&[Some(&qkv), relative.as_ref()], move |gradient, _| {
+            let baselines = out.empty_as(log_totals.shape());
+            let qkv_gradient = out.empty_as(self.qkv.shape());
+            // A query meets only some of the distances.
+            let relative_gradient = self.relative.as_ref().map(|r| r.full_as(r.shape(), 0.0));
             for queries in [true, false] {
-                run("attention/backward.wgsl", queries, &qkv, heads, |launch| {
+                self.run("attention/backward.wgsl", queries, |launch| {
                     launch
                         .bind("out", &out)
                         .bind("log_totals", &log_totals)
                         .bind("out_gradient", &gradient)
                         .bind("baselines", &baselines)
                         .bind("qkv_gradient", &qkv_gradient)
+                        .bind_some("relative_gradient", relative_gradient.as_ref())
                 });
             }
-            qkv_gradient
+            vec![Some(qkv_gradient), relative_gradient]
         })
+    }
+}
+
+impl Tensor {
+    /// Attention among the tokens of `[sample, token, 3 * heads * depth]`, which holds all
+    /// queries, then all keys, then all values. The depth is a multiple of four.
+    ///
+    /// `distances`, `[depth, 2 * token]`, gives relative positions as Shaw et al. (2018) do: column
+    /// `token + d` is added to a key that lies d tokens after the query.
+    pub fn attention(&self, heads: usize, distances: Option<&Tensor>) -> Tensor {
+        let [samples, tokens, width] = self.dims();
+        assert!(width.is_multiple_of(12 * heads), "{self:?} does not hold {heads} heads");
+        let relative = distances.map(|distances| {
+            assert_eq!(distances.channels(), 2 * tokens, "{distances:?} for {self:?}");
+            let queries = self.slice(2, 0..width / 3);
+            queries.reshape(&[samples, tokens, heads, width / (3 * heads)]).matmul(distances)
+        });
+        Heads { qkv: self.clone(), relative, count: heads }.attend()
     }
 }

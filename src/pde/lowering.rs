@@ -2,23 +2,65 @@
 //! name that a user wrote ever reaches a shader.
 
 use anyhow::{Result, ensure};
+use indexmap::IndexSet;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Factor, Law, Stencil, Tableau};
-use crate::gpu::{Gpu, Tiling};
+use super::{Boundary, Factor, Law, Stencil, Tableau};
+use crate::gpu::{Gpu, Shader, Tiling};
 use crate::tensor::DType;
 
-/// The most invocations in a workgroup on every device, and the most points that each can hold.
+/// The most invocations in a workgroup on every device.
 const MAX_TEAM: usize = 256;
-const MAX_STRIP: usize = 64;
+/// A line is unrolled over its strip and its terms. Beyond these it compiles too slowly to pay.
+const MAX_STRIP: usize = 32;
+const MAX_LINE_TERMS: usize = 12;
 /// The workgroup memory that every device has, less room for the sums.
 const MAILBOX_BYTES: usize = 13 << 10;
+/// Mesa 22 ends an invocation's loops after 65,535 iterations in all.
+const LOOP_BUDGET: usize = 60_000;
+
+/// The solver's three kernels.
+#[derive(Clone, Copy)]
+pub(super) enum Kernel {
+    Advance,
+    Adjoint,
+    Tangent,
+}
 
 pub(super) struct Lowered {
-    pub defines: Value,
+    defines: Value,
+    /// For a state in memory, the slots of scratch that each kernel needs. A line needs none.
+    slots: Option<[usize; 3]>,
     /// Roughly the operations in one step of one job.
     pub step_work: usize,
+    /// The most steps that one launch can take.
+    pub most_steps: usize,
+}
+
+impl Lowered {
+    /// A kernel with `flags` set, and how many states of scratch each of its workgroups needs.
+    pub fn shader(&self, kernel: Kernel, flags: &[(&str, bool)]) -> (Shader, Option<usize>) {
+        let files = match self.slots {
+            None => ["line/advance.wgsl", "line/adjoint.wgsl", "line/tangent.wgsl"],
+            Some(_) => ["grid/advance.wgsl", "grid/adjoint.wgsl", "grid/tangent.wgsl"],
+        };
+        let slots = self.slots.map(|slots| slots[kernel as usize]);
+        let mut defines = self.defines.clone();
+        defines["slots"] = slots.into();
+        for &(name, value) in flags {
+            defines[name] = value.into();
+        }
+        (Shader::new(files[kernel as usize], defines), slots)
+    }
+}
+
+/// One axis of the grid. A line has a second one of a single point.
+#[derive(Clone, Copy, serde::Serialize)]
+struct Axis {
+    points: usize,
+    radius: usize,
+    boundary: Boundary,
 }
 
 pub(super) fn lower(
@@ -28,61 +70,104 @@ pub(super) fn lower(
     tableau: &Tableau,
     dtype: DType,
 ) -> Result<Lowered> {
-    let factors: Vec<Factor> =
-        law.terms.iter().flat_map(|term| term.monomial.factors()).copied().unique().collect();
-    ensure!(points.len() == 1, "only one dimension of space can be solved");
+    let factors: IndexSet<Factor> =
+        law.terms.iter().flat_map(|term| term.monomial.factors()).copied().collect();
     ensure!(
-        factors.iter().all(|factor| factor.orders[1] == 0),
+        points.len() == 2 || factors.iter().all(|factor| factor.orders[1] == 0),
         "the equation has derivatives in y, and the data has no such axis"
     );
     let stencils = factors.iter().map(|f| Stencil::central(f.orders, law.accuracy)).collect_vec();
-    let radius = stencils.iter().map(|stencil| stencil.radius(0)).max().unwrap_or(0);
-    ensure!(
-        points[0] > 2 * radius,
-        "a stencil of {} points does not fit a grid of {}; lower the accuracy",
-        2 * radius + 1,
-        points[0]
-    );
-
-    let number = |factor: &Factor| factors.iter().position(|other| other == factor);
-    let terms = law.terms.iter().map(|term| {
-        json!({ "field": term.field, "factors": term.monomial.factors().iter().map(number).collect_vec() })
+    let axes = [0, 1].map(|axis| Axis {
+        points: points.get(axis).copied().unwrap_or(1),
+        radius: stencils.iter().map(|stencil| stencil.radius(axis)).max().unwrap_or(0),
+        boundary: if axis < points.len() { law.boundary.along(axis) } else { Boundary::Periodic },
     });
-    let couplings = (law.terms.iter())
-        .flat_map(|term| term.monomial.factors().iter().map(|factor| (term.field, number(factor))));
-    let point_work = law.terms.iter().map(|term| 1 + term.monomial.factors().len()).sum::<usize>()
-        + stencils.iter().map(|stencil| 2 * stencil.differences.len()).sum::<usize>()
-        + tableau.b.len() * law.fields.len();
+    for Axis { points, radius, .. } in axes {
+        let width = 2 * radius + 1;
+        ensure!(
+            points >= width,
+            "a stencil of {width} points does not fit an axis of {points}; lower the accuracy"
+        );
+    }
 
-    let mailboxes = MAILBOX_BYTES / (4 * radius.max(1) * law.fields.len() * dtype.bytes());
-    let team =
-        team_size(gpu, points[0], radius, point_work * tableau.b.len()).min(mailboxes).max(1);
-    let strip = points[0].div_ceil(team);
-    ensure!(
-        strip <= MAX_STRIP,
-        "the solver takes at most {} points for this equation; thin them with --select x=::2",
-        MAX_STRIP * MAX_TEAM.min(mailboxes)
-    );
-    let factors = factors.iter().zip(&stencils);
+    let (mut defines, taps) = equation_defines(law, &factors, &stencils);
+    let (fields, stages, cells) =
+        (law.fields.len(), tableau.b.len(), points.iter().product::<usize>());
+    let cell_work = law.terms.iter().map(|term| 1 + term.monomial.factors().len()).sum::<usize>()
+        + stencils.iter().map(|stencil| 2 * stencil.differences.len()).sum::<usize>()
+        + stages * fields;
+    let step_work = cells * cell_work * stages;
+    defines["dtype"] = json!(dtype);
+    defines["tableau"] = tableau.defines();
+    defines["axes"] = json!(axes);
+    defines["cells"] = cells.into();
+
+    let mailboxes = MAILBOX_BYTES / (4 * axes[0].radius.max(1) * fields * dtype.bytes());
+    let team = strips(gpu, axes[0], cell_work * stages).min(mailboxes).max(1);
+    let strip = cells.div_ceil(team);
+    if points.len() == 1
+        && !tableau.is_implicit()
+        && strip <= MAX_STRIP
+        && law.terms.len() <= MAX_LINE_TERMS
+    {
+        defines["team"] = team.into();
+        defines["points"] = strip.into();
+        defines["long_strips"] = (cells - team * (strip - 1)).into();
+        return Ok(Lowered { defines, slots: None, step_work, most_steps: LOOP_BUDGET });
+    }
+
+    let team = cells.next_multiple_of(gpu.lanes()).min(MAX_TEAM);
+    let pass = (cells * fields).div_ceil(team) + 1;
+    let ghosts: usize = (axes.iter().filter(|axis| axis.boundary != Boundary::Periodic))
+        .map(|axis| 2 * axis.radius + 2)
+        .product();
+    // The adjoint has the most passes: five for each stage, one of them over the ghosts too.
+    let step_loops = pass * (stages * (5 + ghosts) + 8);
+    let mut most_steps = (LOOP_BUDGET / step_loops).max(1);
+    if tableau.is_implicit() {
+        // The linear solves get what a step's other passes leave, and take up to seven each.
+        let spare = LOOP_BUDGET.saturating_sub(pass * stages * 26);
+        defines["krylov_iterations"] = (spare / (7 * pass)).max(100).into();
+        most_steps = 1;
+    }
+    defines["team"] = team.into();
+    let advance = stages + if tableau.is_implicit() { 10 } else { 4 };
+    let slots = [advance, 2 * stages + 2 + taps.div_ceil(fields), 2 * stages + 4];
+    // Going through memory takes several times as long as the arithmetic.
+    Ok(Lowered { defines, slots: Some(slots), step_work: 4 * step_work, most_steps })
+}
+
+/// The terms, the factors that they multiply and the taps that those read, with the taps' count.
+fn equation_defines(law: &Law, factors: &IndexSet<Factor>, stencils: &[Stencil]) -> (Value, usize) {
+    let numbers = |term: &super::Term| {
+        term.monomial.factors().iter().map(|f| factors.get_index_of(f)).collect_vec()
+    };
+    let terms =
+        law.terms.iter().map(|term| json!({ "field": term.field, "factors": numbers(term) }));
+    let couplings =
+        law.terms.iter().flat_map(|term| numbers(term).into_iter().map(|f| (term.field, f)));
+
+    let mut taps = IndexSet::new();
+    let mut lower_factor = |(factor, stencil): (&Factor, &Stencil)| {
+        let mut tap = |offset: [isize; 2]| taps.insert_full((factor.field, offset)).0;
+        let centre = stencil.differences.is_empty().then(|| tap([0, 0]));
+        let differences = (stencil.differences.iter())
+            .map(|d| json!({ "weight": d.weight, "to": tap(d.to), "from": tap(d.from) }));
+        json!({ "field": factor.field, "centre": centre, "differences": differences.collect_vec() })
+    };
+    let factors = factors.iter().zip(stencils).map(&mut lower_factor).collect_vec();
     let defines = json!({
-        "dtype": dtype,
-        "tableau": tableau.defines(),
         "fields": law.fields.len(),
         "terms": terms.collect_vec(),
         "couplings": couplings.unique().collect_vec(),
-        "factors": factors.map(|(f, s)| json!({ "field": f.field, "differences": s.differences })).collect_vec(),
-        "boundary": law.boundary.along(0),
-        "grid_points": points[0],
-        "radius": radius,
-        "team": team,
-        "points": strip,
-        "long_strips": points[0] - team * (strip - 1),
+        "factors": factors,
+        "taps": taps.iter().map(|(field, offset)| json!({ "field": field, "offset": offset })).collect_vec(),
     });
-    Ok(Lowered { defines, step_work: points[0] * point_work * tableau.b.len() })
+    (defines, taps.len())
 }
 
-/// How many strips a line of `points` is cut into.
-fn team_size(gpu: &Gpu, points: usize, radius: usize, step_work_per_point: usize) -> usize {
+/// How many strips a line is cut into.
+fn strips(gpu: &Gpu, Axis { points, radius, .. }: Axis, step_work_per_point: usize) -> usize {
     let team = match gpu.tiling() {
         // Long strips exchange less, but a step is unrolled over them and should stay small
         // enough for the processor's instruction cache.

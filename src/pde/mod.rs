@@ -19,7 +19,7 @@ pub use parse::parse_polynomial;
 pub use simulate::{SimulateOptions, Simulation, simulate};
 pub use solver::{Directions, Outcome, Solution, Solver, SolverSettings};
 pub use stencil::Stencil;
-pub use systems::System;
+pub use systems::{GenerateOptions, System};
 pub use tableau::Tableau;
 pub use term::{Factor, Monomial, Term};
 pub use units::Units;

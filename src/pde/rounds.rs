@@ -9,9 +9,9 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::lowering::Lowered;
-use super::{Outcome, Solution, SolverSettings};
-use crate::gpu::{Launch, Shader};
+use super::lowering::{Kernel, Lowered};
+use super::{Outcome, Solution, SolverSettings, Tableau};
+use crate::gpu::Launch;
 use crate::tensor::{DType, Tensor};
 
 /// The words of the shader's `Control`, and those that the host reads.
@@ -22,7 +22,10 @@ const LOGGED: usize = 4;
 const RUNNING: u32 = 0;
 
 /// The most operations of one job in one round, which no dispatch can be cut below.
-const ROUND_WORK: usize = 100_000_000;
+const ROUND_WORK: usize = 400_000_000;
+
+/// The memory for states being worked on, on a CPU adapter and on a GPU.
+const SCRATCH_BYTES: [usize; 2] = [64 << 20, 1 << 30];
 
 /// What a run records for derivatives.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,16 +40,18 @@ pub(super) enum Keep {
 pub(super) struct Engine {
     pub lowered: Lowered,
     pub settings: SolverSettings,
-    pub order: usize,
+    pub tableau: &'static Tableau,
 }
 
 impl Engine {
     pub fn round_steps(&self, keep: Keep) -> usize {
         let wanted = match keep {
             Keep::Nothing => 2048,
-            Keep::Steps | Keep::States => (2 * self.settings.max_steps.isqrt()).min(256),
+            Keep::Steps | Keep::States => {
+                (2 * self.settings.max_steps.isqrt()).min(256).min(self.settings.max_steps)
+            }
         };
-        wanted.min(ROUND_WORK / self.lowered.step_work).max(1)
+        wanted.min(ROUND_WORK / self.lowered.step_work).clamp(1, self.lowered.most_steps)
     }
 }
 
@@ -123,21 +128,34 @@ impl Run {
         self.output_shape[0]
     }
 
-    fn launch(&self, file: &'static str, flags: &[(&str, bool)]) -> Launch {
-        let mut defines = self.engine.lowered.defines.clone();
-        for &(name, value) in flags {
-            defines[name] = value.into();
+    /// A launch of `groups` workgroups, with the scratch memory that they need.
+    fn launch(&self, kernel: Kernel, flags: &[(&str, bool)], groups: usize) -> Launch {
+        let (gpu, (shader, slots)) =
+            (self.intervals.gpu(), self.engine.lowered.shader(kernel, flags));
+        let mut launch = gpu.launch(shader);
+        if let Some(slots) = slots {
+            let values = slots * self.output_shape[2..].iter().product::<usize>();
+            let room = SCRATCH_BYTES[usize::from(!gpu.summary().is_cpu)].min(gpu.max_binding());
+            let at_once = (room / (values * self.intervals.dtype().bytes())).clamp(1, groups);
+            launch = launch
+                .bind("scratch", &self.intervals.empty_as(&[at_once, values]))
+                .at_most(at_once);
         }
-        let SolverSettings { rtol, atol, max_steps, pid: [p, i, d], .. } = self.engine.settings;
-        (self.intervals.gpu().launch(Shader::new(file, defines)))
+        let SolverSettings { rtol, atol, max_steps, fixed_steps, pid: [p, i, d], .. } =
+            self.engine.settings;
+        launch
             .bind("coefficients", &self.coefficients)
             .set("jobs", self.jobs())
             .set("outputs", self.output_shape[1])
             .set("round_steps", self.engine.round_steps(self.keep))
             .set("max_steps", max_steps)
+            .set("fixed_steps", fixed_steps.unwrap_or(0))
             .set("rtol", rtol)
             .set("atol", atol)
-            .set("exponents", [p + i + d, -p - 2.0 * d, d].map(|x| x / self.engine.order as f64))
+            .set(
+                "exponents",
+                [p + i + d, -p - 2.0 * d, d].map(|x| x / self.engine.tableau.order as f64),
+            )
     }
 
     fn advance(
@@ -148,7 +166,7 @@ impl Run {
         steps: Option<&Tensor>,
     ) {
         let flags = [("keeps_steps", steps.is_some()), ("keeps_trail", self.trail.is_some())];
-        self.launch("solver/advance.wgsl", &flags)
+        self.launch(Kernel::Advance, &flags, self.jobs())
             .bind("intervals", &self.intervals)
             .bind("states", states)
             .bind("controls", controls)
@@ -162,14 +180,14 @@ impl Run {
     /// A launch that goes over the accepted steps of `round`, `passes` times for each job.
     fn replay(
         &self,
-        file: &'static str,
+        kernel: Kernel,
         flags: &[(&str, bool)],
         round: &Round,
         passes: usize,
     ) -> Launch {
         let Round { steps, step_counts, .. } = round;
         let total = step_counts.iter().sum::<f64>() as usize;
-        self.launch(file, flags)
+        self.launch(kernel, flags, passes * self.jobs())
             .bind("steps", steps)
             .bind(
                 "step_counts",
@@ -193,7 +211,7 @@ impl Run {
                 let unused = gradient.empty_as(&self.output_shape);
                 self.advance(&states.duplicate(), controls, &unused, Some(&round.steps));
             }
-            self.replay("solver/adjoint.wgsl", &[("coefficient_gradient", coefficients)], round, 1)
+            self.replay(Kernel::Adjoint, &[("coefficient_gradient", coefficients)], round, 1)
                 .bind_some("trail", self.trail.as_ref())
                 .bind("output_gradient", gradient)
                 .bind("state_gradient", &state_gradient)
@@ -209,7 +227,7 @@ impl Run {
         let outputs =
             state_tangents.full_as(&[&[directions], &self.output_shape[..]].concat(), 0.0);
         for round in &self.rounds {
-            self.replay("solver/tangent.wgsl", &[], round, directions)
+            self.replay(Kernel::Tangent, &[], round, directions)
                 .bind("states", &round.start[0])
                 .bind("coefficient_tangents", coefficient_tangents)
                 .bind("state_tangents", state_tangents)

@@ -28,6 +28,8 @@ pub struct SolverSettings {
     pub atol: f64,
     /// The most steps that a job may try.
     pub max_steps: usize,
+    /// If given, each interval takes this many equal steps, whatever their error.
+    pub fixed_steps: Option<usize>,
     /// The proportional, integral and derivative gains of the step-size controller.
     pub pid: [f64; 3],
     /// The arithmetic.
@@ -42,6 +44,7 @@ impl Default for SolverSettings {
             rtol: 1e-5,
             atol: 1e-6,
             max_steps: 1600,
+            fixed_steps: None,
             pid: [0.2, 0.7, 0.0],
             dtype: DType::F32,
         }
@@ -133,7 +136,7 @@ impl Solver {
         let per_spacing = Vec::from_iter(law.terms.iter().map(|t| t.monomial.per_length(&spacing)));
         let upload = |values: &[f64]| Tensor::from_f64(gpu, &[values.len()], dtype, values);
         Ok(Self {
-            engine: Rc::new(Engine { lowered, settings: settings.clone(), order: tableau.order }),
+            engine: Rc::new(Engine { lowered, settings: settings.clone(), tableau }),
             coefficients: upload(&law.coefficients),
             per_spacing: upload(&per_spacing),
             frame_shape: [grid.points(), vec![law.fields.len()]].concat(),
@@ -229,6 +232,8 @@ impl Solver {
         jobs: Range<usize>,
         keep: Keep,
     ) -> Result<(Solution, Run)> {
+        let differentiable = !self.engine.tableau.is_implicit();
+        ensure!(keep == Keep::Nothing || differentiable, "derivatives need an explicit solver");
         let shape = [jobs.len(), times[0].len() - 1];
         // Differences are taken in f64, so late starts lose nothing.
         let rows = jobs.flat_map(|job| times[job % times.len()].windows(2));

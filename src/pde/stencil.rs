@@ -1,12 +1,11 @@
 //! Central differences on a grid of unit spacing.
 
 use itertools::iproduct;
-use serde::Serialize;
 
 use super::{Boundaries, Boundary};
 
 /// `weight * (u[to] - u[from])`, with offsets along x and y.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Difference {
     pub weight: f64,
     pub to: [isize; 2],
@@ -15,7 +14,7 @@ pub(super) struct Difference {
 
 /// A derivative as a sum of differences, which keep their digits in f32 where a sum of weighted
 /// values would not. A field itself has none.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Stencil {
     pub(super) differences: Vec<Difference>,
 }

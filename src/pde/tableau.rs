@@ -19,6 +19,9 @@ pub struct Tableau {
     pub order: usize,
     /// The rows below the diagonal, from the second stage on.
     pub a: Vec<Vec<f64>>,
+    /// The diagonal from the second stage on: zero for an explicit method.
+    #[serde(default)]
+    pub diagonal: f64,
     /// The weight of each stage in the step.
     pub b: Vec<f64>,
     /// The weight of each stage, and last of the slope at the new state, in the error estimate.
@@ -38,6 +41,11 @@ impl Tableau {
         TABLEAUX.keys().map(String::as_str)
     }
 
+    /// Whether its stages are solved for. Such a method suits stiff equations, and has no derivatives.
+    pub fn is_implicit(&self) -> bool {
+        self.diagonal != 0.0
+    }
+
     /// The tableau as the shader templates take it. Column s holds the weight of stage s in every
     /// stage and, last, in the step: the row that the adjoint needs.
     pub(super) fn defines(&self) -> Value {
@@ -45,6 +53,13 @@ impl Tableau {
             || [&[][..]].into_iter().chain(self.a.iter().chain([&self.b]).map(Vec::as_slice));
         let column = |s: usize| rows().map(|row| row.get(s).copied().unwrap_or(0.0)).collect_vec();
         let columns = (0..self.b.len()).map(column).collect_vec();
-        json!({ "order": self.order, "a": self.a, "b": self.b, "error": self.error, "columns": columns })
+        json!({
+            "order": self.order,
+            "a": self.a,
+            "diagonal": self.diagonal,
+            "b": self.b,
+            "error": self.error,
+            "columns": columns,
+        })
     }
 }

@@ -71,7 +71,7 @@ pub(super) fn norm(
     if then == Activation::Silu { y.mapv(silu) } else { y }
 }
 
-pub(super) fn attention(qkv: &Array, heads: usize) -> Array {
+pub(super) fn attention(qkv: &Array, heads: usize, distances: Option<&Array>) -> Array {
     let &[samples, tokens, width] = qkv.shape() else { panic!("qkv has three axes") };
     let depth = width / (3 * heads);
     let mut out = Array::zeros(vec![samples, tokens, heads * depth]);
@@ -79,7 +79,10 @@ pub(super) fn attention(qkv: &Array, heads: usize) -> Array {
         let part = |part: usize, token: usize, d: usize| {
             qkv[[sample, token, (part * heads + head) * depth + d]]
         };
-        let score = |other| (0..depth).map(|d| part(0, token, d) * part(1, other, d)).sum::<f64>();
+        let key = |other, d| {
+            part(1, other, d) + distances.map_or(0.0, |all| all[[d, tokens + other - token]])
+        };
+        let score = |other| (0..depth).map(|d| part(0, token, d) * key(other, d)).sum::<f64>();
         let weights: Vec<f64> =
             (0..tokens).map(|other| (score(other) / (depth as f64).sqrt()).exp()).collect();
         let total: f64 = weights.iter().sum();

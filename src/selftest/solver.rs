@@ -10,7 +10,7 @@ use super::compare::{
 };
 use crate::data::Grid;
 use crate::gpu::Gpu;
-use crate::pde::{Boundary, Directions, Factor, Law, Outcome, Solver, SolverSettings};
+use crate::pde::{Boundary, Directions, Factor, Law, Outcome, Solver, SolverSettings, Tableau};
 use crate::tensor::{DType, Tape, Tensor};
 
 const SPACING: [f64; 2] = [0.5, 0.75];
@@ -19,6 +19,10 @@ const COUPLED: &str = "u = '0.2*u_xx - u*v_x + 0.5'\nv = '0.02*v_xxx - 0.01*v_xx
 
 /// Derivative matrices by axis and order.
 type Matrices = std::collections::HashMap<(usize, usize), Array2<f64>>;
+
+const PLANE: &str = "u = '0.1*u_xx + 0.2*u_yy + 0.05*v_xy - v*u_y'\nv = '1 - u*v_x + 0.1*v_yy'";
+/// Too many terms to unroll, so this line is solved in memory.
+const LONG: &str = "u = '0.3*u_xx + 0.02*(1 + u + 0.1*u_x)^4 - 0.1*u^5'";
 
 /// A problem that both sides solve.
 #[derive(Clone)]
@@ -49,18 +53,37 @@ pub(super) fn cases(has_f64: bool) -> Vec<Case> {
         ("zero-flux", problem(BURGERS, "'zero-flux'", 6, &[21])),
         ("coupled", problem(COUPLED, "'periodic'", 4, &[17])),
         ("wide fixed", problem(BURGERS, "'fixed'", 8, &[10])),
+        ("long", problem(LONG, "'fixed'", 4, &[11])),
+        ("periodic plane", problem(PLANE, "'periodic'", 2, &[17, 16])),
+        ("walled plane", problem(PLANE, "{ x = 'fixed', y = 'zero-flux' }", 4, &[6, 9])),
+        ("channel", problem(PLANE, "{ x = 'periodic', y = 'fixed' }", 2, &[3, 5])),
         ("no derivatives", problem("u = 'u - u^3'", "'periodic'", 2, &[3])),
     ];
     // So many outputs that the steps take several rounds.
     let mut rounds = problem(BURGERS, "'periodic'", 2, &[8]);
     rounds.times = vec![(0..45).map(|frame| f64::from(frame) / 64.0).collect()];
     (rounds.settings.max_steps, rounds.host_steps) = (100, 4);
+    let plane = problem(PLANE, "'zero-flux'", 2, &[4, 3]);
+    problems.push((
+        "several rounds on a plane",
+        Problem { law: plane.law, points: plane.points, ..rounds.clone() },
+    ));
     problems.push(("several rounds", rounds));
+    for method in ["dopri8", "kvaerno5"] {
+        let mut other = problem(PLANE, "'periodic'", 2, &[4, 5]);
+        other.settings.method = method.to_owned();
+        problems.push((method, other));
+    }
     if has_f64 {
         let mut double = problem(BURGERS, "'fixed'", 4, &[13]);
         double.settings =
             SolverSettings { rtol: 1e-12, atol: 1e-12, dtype: DType::F64, ..double.settings };
         double.host_steps = 600;
+        let plane = problem(PLANE, "'fixed'", 2, &[4, 5]);
+        problems.push((
+            "f64 on a plane",
+            Problem { law: plane.law, points: plane.points, ..double.clone() },
+        ));
         problems.push(("f64", double));
     }
     let case = |(name, problem): (&str, Problem)| {
@@ -189,6 +212,10 @@ impl Problem {
         let solver = self.solver(gpu)?;
         let device =
             |x: &[Tensor]| Ok(solver.with_coefficients(&x[1]).solve(&x[0], &self.times)?.states);
+        if Tableau::named(&self.settings.method)?.is_implicit() {
+            let found = device(&inputs.each_ref().map(|x| upload(gpu, x, precision.dtype)))?;
+            return ensure_close(&download(&found)?, &self.integrate(&inputs), precision.value);
+        }
         compare(gpu, &inputs, precision, device, |x| self.integrate(x))?;
 
         let changes = inputs.each_ref().map(|x| random_array(&[&[2], x.shape()].concat(), 3));

@@ -1,17 +1,9 @@
 // Carries a gradient backwards through one round's accepted steps: the exact transpose of the steps
 // that were taken. Each step's stages are recomputed from the state that it began from.
 #include "solver/job.wgsl"
-#include "solver/strip.wgsl"
-#from "solver/macros.wgsl" import combination, load_coefficients, loader, storer
-
-// [job]: how many steps this round has. None for a job that failed, whose gradient so stays zero.
-@group(0) @binding(2) var<storage, read> step_counts: array<real>;
-@group(0) @binding(3) var<storage, read> steps: array<Step>;
-@group(0) @binding(4) var<storage, read> trail: array<real>;
-@group(0) @binding(5) var<storage, read> output_gradient: array<real>;
-// These two are [job, ...], and are updated in place.
-@group(0) @binding(6) var<storage, read_write> state_gradient: array<real>;
-@group(0) @binding(7) var<storage, read_write> coefficient_parts: array<real>;
+#include "line/strip.wgsl"
+#include "solver/backward.wgsl"
+#from "line/macros.wgsl" import combination, loader, storer
 {{ loader("trail") }}
 {{ loader("output_gradient") }}
 {{ loader("state_gradient") }}
@@ -21,7 +13,7 @@
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) index: u32) {
     lane = index;
     let job = group_index(group);
-    let c = {{ load_coefficients("coefficients", "0u") }};
+    let c = load_coefficients();
     var gradient = load_state_gradient(job);
 
     for (var left = u32(step_counts[job]); left > 0u; left--) {
@@ -49,13 +41,5 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     }
 
     store_state_gradient(job, gradient);
-#if coefficient_gradient
-    var sums = coefficient_sums;
-    for (var term = 0u; term < u32(TERMS); term++) {
-        let total = team_sum(lane, sums[term]);
-        if lane == 0u {
-            coefficient_parts[job * u32(TERMS) + term] += total;
-        }
-    }
-#endif
+    add_coefficient_gradient(job);
 }

@@ -4,6 +4,7 @@
 // the few points that a stencil needs from the next strip pass through workgroup memory. Where the
 // strips do not divide the grid, the later ones are one point short.
 
+#set radius = axes[0].radius
 const POINTS = {{ points }};
 const RADIUS = {{ radius }};
 #set last = points - 1
@@ -19,8 +20,6 @@ struct Ends {
     right: Edge,
 }
 
-var<private> lane: u32;
-
 fn is_short() -> bool {
     return {{ "lane >= " ~ long_strips ~ "u" if long_strips < team else "false" }};
 }
@@ -31,12 +30,12 @@ fn owns(point: i32) -> bool {
 
 fn strip_start(state: u32) -> u32 {
     let point = lane * u32(POINTS - 1) + min(lane, {{ long_strips }}u);
-    return (state * {{ grid_points }}u + point) * u32(FIELDS);
+    return (state * {{ cells }}u + point) * u32(FIELDS);
 }
 
 // Whether a point follows the equation. The ends of a fixed boundary do not.
 fn moves(point: i32) -> bool {
-#if boundary == "fixed"
+#if axes[0].boundary == "fixed"
     let first = point == 0 && lane == 0u;
     let last = point == {{ last if long_strips == team else last - 1 }} && lane == TEAM - 1u;
     return owns(point) && !first && !last;
@@ -74,8 +73,8 @@ fn exchange(sent: Ends) -> Ends {
 
 // Beyond a wall the field is its own mirror image: upright for zero flux, and turned over about
 // the wall's value for a fixed one. Ghost j is MIRROR edge[j + 1] + (1 - MIRROR) edge[0].
-const MIRROR = {{ "-1.0" if boundary == "fixed" else "1.0" }};
-const HAS_WALLS = {{ "false" if boundary == "periodic" else "true" }};
+const MIRROR = {{ "-1.0" if axes[0].boundary == "fixed" else "1.0" }};
+const HAS_WALLS = {{ "false" if axes[0].boundary == "periodic" else "true" }};
 
 fn halo(edge: Edge, received: Edge, at_wall: bool) -> Edge {
     var points = Edge();
@@ -169,7 +168,7 @@ fn factors_{{ p }}(u: Window) -> Factors {
     v[{{ i }}] = u[{{ w(p, factor.field) }}];
 #endif
 #for d in factor.differences
-    v[{{ i }}] += {{ d.weight }} * (u[{{ w(p + d.to[0], factor.field) }}] - u[{{ w(p + d.from[0], factor.field) }}]);
+    v[{{ i }}] += {{ d.weight }} * (u[{{ w(p + taps[d.to].offset[0], factor.field) }}] - u[{{ w(p + taps[d.from].offset[0], factor.field) }}]);
 #endfor
 #endfor
     return v;
@@ -213,8 +212,8 @@ fn pull_slope(c: Coefficients, u: Window, gradient: Strip) -> Strip {
     pulled[{{ w(p, factor.field) }}] += g{{ p }}[{{ i }}];
 #endif
 #for d in factor.differences
-    pulled[{{ w(p + d.to[0], factor.field) }}] += {{ d.weight }} * g{{ p }}[{{ i }}];
-    pulled[{{ w(p + d.from[0], factor.field) }}] -= {{ d.weight }} * g{{ p }}[{{ i }}];
+    pulled[{{ w(p + taps[d.to].offset[0], factor.field) }}] += {{ d.weight }} * g{{ p }}[{{ i }}];
+    pulled[{{ w(p + taps[d.from].offset[0], factor.field) }}] -= {{ d.weight }} * g{{ p }}[{{ i }}];
 #endfor
 #endfor
 #endfor
@@ -225,8 +224,7 @@ fn pull_slope(c: Coefficients, u: Window, gradient: Strip) -> Strip {
 fn scaled_norm(x: Strip, a: Strip, b: Strip) -> f32 {
     var sum = real();
 #for i in range(points * fields)
-    let ratio{{ i }} = x[{{ i }}] / (real(params.atol) + real(params.rtol) * max(abs(a[{{ i }}]), abs(b[{{ i }}])));
-    sum += ratio{{ i }} * ratio{{ i }};
+    sum += scaled_square(x[{{ i }}], a[{{ i }}], b[{{ i }}]);
 #endfor
-    return sqrt(f32(team_sum(lane, sum)) / {{ grid_points * fields }}.0);
+    return root_mean(sum);
 }

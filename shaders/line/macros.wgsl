@@ -1,14 +1,10 @@
-// Unrolled expressions that the solver's kernels share.
+// Unrolled expressions that the line kernels share.
 
 // start + h (w0 name0 + w1 name1 + ...), for the weights in one row of a tableau. The small terms
 // are summed first, so that the state is rounded only once.
 #macro combination(start, weights, name)
 add_scaled({{ start }}, h, {% for w in weights if w %}add_scaled({% endfor %}Strip()
 {%- for w in weights %}{% if w %}, {{ w }}, {{ name }}{{ loop.index0 }}){% endif %}{% endfor %})
-#endmacro
-
-#macro load_coefficients(buffer, start)
-Coefficients({% for term in terms %}{{ buffer }}[{{ start }} + {{ loop.index0 }}u], {% endfor %})
 #endmacro
 
 // Functions that move this invocation's strip of state number `index` from or to a buffer.

@@ -1,18 +1,9 @@
 // Carries small changes of the state and the coefficients forwards through one round's accepted
 // steps. A workgroup takes one direction of one job, and recomputes the state beside it.
 #include "solver/job.wgsl"
-#include "solver/strip.wgsl"
-#from "solver/macros.wgsl" import combination, load_coefficients, loader, storer
-
-// [job]: how many steps this round has. None for a job that failed.
-@group(0) @binding(2) var<storage, read> step_counts: array<real>;
-@group(0) @binding(3) var<storage, read> steps: array<Step>;
-// [job, point, field], as the round began.
-@group(0) @binding(4) var<storage, read> states: array<real>;
-// These three are [direction, ...]. The state's tangents are updated in place.
-@group(0) @binding(5) var<storage, read> coefficient_tangents: array<real>;
-@group(0) @binding(6) var<storage, read_write> state_tangents: array<real>;
-@group(0) @binding(7) var<storage, read_write> output_tangents: array<real>;
+#include "line/strip.wgsl"
+#include "solver/forward.wgsl"
+#from "line/macros.wgsl" import combination, loader, storer
 {{ loader("states") }}
 {{ loader("state_tangents") }}
 {{ storer("state_tangents") }}
@@ -23,8 +14,8 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     lane = index;
     let pair = group_index(group);
     let job = pair % params.jobs;
-    let c = {{ load_coefficients("coefficients", "0u") }};
-    let dc = {{ load_coefficients("coefficient_tangents", "pair / params.jobs * u32(TERMS)") }};
+    let c = load_coefficients();
+    let dc = load_coefficient_tangents(pair);
     var y = load_states(job);
     var dy = load_state_tangents(pair);
 

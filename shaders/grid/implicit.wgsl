@@ -1,0 +1,109 @@
+// A step of a diagonally implicit method whose first stage is explicit and whose last is the result.
+//
+// Each stage solves z = known + g f(z), with g the step times the diagonal, by Newton's method. The
+// linear systems (1 - g f') x = r go to BiCGStab, which needs only the products that the tangents
+// already provide, so no matrix is formed and any equation works.
+
+const LAST_SLOPE = K + STAGES - 1u;
+const KNOWN = K + STAGES;
+const X = KNOWN + 1u;
+const R = X + 1u;
+const SHADOW = R + 1u;
+const P = SHADOW + 1u;
+const V = P + 1u;
+const T = V + 1u;
+
+// Each of these bounds a step's work. One that needs more is tried again, smaller.
+const NEWTON_ITERATIONS = 6;
+var<private> krylov_iterations_left: i32;
+
+fn fetch(slot: u32, at: u32) -> real {
+    return scratch[start_of(slot) + at];
+}
+
+fn store(slot: u32, at: u32, value: real) {
+    scratch[start_of(slot) + at] = value;
+}
+
+// out = (1 - g f') x. Returns its inner products with `other` and with itself.
+fn apply(c: Coefficients, g: real, out: u32, x: u32, other: u32) -> vec2<real> {
+    push_slope(c, Coefficients(), vec2(NOTHING, out), STAGE, x);
+    var sums = vec2<real>();
+    for (var at = lane; at < VALUES; at += TEAM) {
+        let value = fetch(x, at) - g * fetch(out, at);
+        store(out, at, value);
+        sums += value * vec2(fetch(other, at), value);
+    }
+    return vec2(team_sum(lane, sums.x), team_sum(lane, sums.y));
+}
+
+// Leaves Newton's correction to STAGE in X, and says whether it was found.
+fn correction(c: Coefficients, g: real) -> bool {
+    slope(c, R, STAGE);
+    var sums = vec2<real>();
+    for (var at = lane; at < VALUES; at += TEAM) {
+        let residual = fetch(KNOWN, at) - fetch(STAGE, at) + g * fetch(R, at);
+        store(X, at, 0.0);
+        store(R, at, residual);
+        store(SHADOW, at, residual);
+        store(P, at, residual);
+        let tolerance = real(params.atol) + real(params.rtol) * abs(fetch(STAGE, at));
+        sums += vec2(residual * residual, tolerance * tolerance);
+    }
+    var squares = team_sum(lane, sums.x);
+    var rho = squares;
+    let goal = max(1e-4 * team_sum(lane, sums.y), 1e-8 * squares);
+
+    while is_finite(f32(squares)) && squares > goal && krylov_iterations_left > 0 {
+        krylov_iterations_left--;
+        let alpha = rho / apply(c, g, V, P, SHADOW).x;
+        for (var at = lane; at < VALUES; at += TEAM) {
+            store(R, at, fetch(R, at) - alpha * fetch(V, at));
+        }
+        let products = apply(c, g, T, R, R);
+        // The half step alone may have solved the system.
+        let omega = select(real(), products.x / products.y, products.y > 0.0);
+        sums = vec2<real>();
+        for (var at = lane; at < VALUES; at += TEAM) {
+            store(X, at, fetch(X, at) + alpha * fetch(P, at) + omega * fetch(R, at));
+            let residual = fetch(R, at) - omega * fetch(T, at);
+            store(R, at, residual);
+            sums += residual * vec2(residual, fetch(SHADOW, at));
+        }
+        squares = team_sum(lane, sums.x);
+        let next_rho = team_sum(lane, sums.y);
+        let beta = next_rho / rho * (alpha / omega);
+        rho = next_rho;
+        for (var at = lane; at < VALUES; at += TEAM) {
+            store(P, at, fetch(R, at) + beta * (fetch(P, at) - omega * fetch(V, at)));
+        }
+    }
+    return is_finite(f32(squares)) && squares <= goal;
+}
+
+// Leaves the new state in STAGE, and says whether there is one.
+fn take_step(c: Coefficients, h: real) -> bool {
+    let g = {{ tableau.diagonal }} * h;
+    krylov_iterations_left = {{ krylov_iterations }};
+    // Each stage starts from the one before, since a slope is a poor guide when stiff.
+    copy(STAGE, Y);
+    var solved = true;
+    for (var stage = 1u; stage < STAGES && solved; stage++) {
+        combine_stage(KNOWN, Y, h, stage, K);
+        solved = false;
+        for (var iteration = 0; iteration < NEWTON_ITERATIONS && !solved; iteration++) {
+            if !correction(c, g) {
+                break;
+            }
+            // Taking the slope from the solution keeps its error from being multiplied by f'.
+            for (var at = lane; at < VALUES; at += TEAM) {
+                let z = fetch(STAGE, at) + fetch(X, at);
+                store(STAGE, at, z);
+                store(K + stage, at, (z - fetch(KNOWN, at)) / g);
+            }
+            let size = scaled_norm(X, STAGE, STAGE);
+            solved = is_finite(size) && size < 0.2;
+        }
+    }
+    return solved;
+}
