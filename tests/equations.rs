@@ -165,8 +165,8 @@ fn each_tableau_has_its_order_of_convergence() {
     let gpu = gpu();
     // A device without f64 has too few digits to show any order but Euler's.
     let (dtype, tolerance) = if gpu.has_f64() { (DType::F64, 1e-14) } else { (DType::F32, 1e-6) };
-    let data = tabulate(1, vec![0.0, 2.0], steps(2, 1.0), |_, _, _| 0.2);
-    let exact = 1.0 / (1.0 + 24.0 * (-4f64).exp()).sqrt();
+    let data = tabulate(1, vec![0.0, 2.0], steps(2, 1.0), |_, _, _| 1.0);
+    let exact = 1.0 / 3.0;
     for method in Tableau::names().filter(|&name| gpu.has_f64() || name == "euler") {
         let error = |steps| {
             let settings = SolverSettings {
@@ -178,14 +178,14 @@ fn each_tableau_has_its_order_of_convergence() {
                 ..Default::default()
             };
             let solver =
-                Solver::new(&gpu, &law("periodic", 2, "u = 'u - u^3'"), &data.grid, &settings);
+                Solver::new(&gpu, &law("periodic", 2, "u = '-u^2'"), &data.grid, &settings);
             let start = Tensor::from_f64(&gpu, &[1, 2, 1], dtype, data.frame(0, 0));
             let solution = solver.unwrap().solve(&start, std::slice::from_ref(&data.grid.times));
             (solution.unwrap().states.read_f64().unwrap()[0] - exact).abs()
         };
         let order = Tableau::named(method).unwrap().order;
         // Few enough steps that the error is still far above rounding.
-        let steps = 512 >> order.min(7).max(3);
+        let steps = 1024 >> order.clamp(4, 7);
         let rate = (error(steps) / error(2 * steps)).log2();
         println!("{method}: rate {rate:.2}");
         assert!(rate > order as f64 - 0.4 && rate < order as f64 + 1.0, "{method}: rate {rate}");

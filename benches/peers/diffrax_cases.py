@@ -86,7 +86,7 @@ def time_case(program: str, system: str, fields: str, samples: int, rates: Rates
 
     step = jax.jit(jax.value_and_grad(loss))
     device = f"diffrax {diffrax.__version__} on {jax.devices()[0].device_kind}"
-    report(f"lookahead-grad-{system}", device, lambda: jax.block_until_ready(step(noisy)))
+    report(f"lookahead-grad-{system}", device, lambda: step(noisy)[1].block_until_ready())
 
 
 if __name__ == "__main__":

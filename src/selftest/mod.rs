@@ -12,12 +12,14 @@ use serde::Serialize;
 use crate::gpu::{Gpu, Options, Shader, Tiling};
 use crate::progress::Progress;
 
+type Check = dyn Fn(&Gpu) -> Result<()>;
+
 /// One check. It fails by returning an error that says what differed.
 struct Case {
     name: String,
     /// Whether it needs more than 65,535 workgroups.
     is_large: bool,
-    run: Box<dyn Fn(&Gpu) -> Result<()>>,
+    run: Box<Check>,
 }
 
 impl Case {

@@ -224,7 +224,8 @@ fn random() -> Vec<Case> {
                 (random.normal("a", &shape).read_f64()?, random.uniform("a", &shape).read_f64()?);
             let other = random.normal("b", &shape).read_f64()?;
             // Each has its expectation and its standard deviation.
-            let statistics: [(&str, &dyn Fn(usize) -> f64, f64, f64); 7] = [
+            type Statistic<'a> = (&'a str, &'a dyn Fn(usize) -> f64, f64, f64);
+            let statistics: [Statistic<'_>; 7] = [
                 ("mean", &|i| normal[i], 0.0, 1.0),
                 ("variance", &|i| normal[i].powi(2), 1.0, 1.5),
                 ("fourth moment", &|i| normal[i].powi(4), 3.0, 10.0),
