@@ -160,7 +160,7 @@ fn find_law(
         return Ok(Some(law));
     }
     let discovery = discover(gpu, history, &options.discovery, progress)?;
-    if !discovery.explains_the_data {
+    if !discovery.explains_the_data() {
         progress.note("no equation explains the history, so only the readings will guide");
         return Ok(None);
     }

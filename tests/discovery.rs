@@ -5,9 +5,11 @@ mod common;
 use std::f64::consts::{PI, TAU};
 
 use common::{assert_same_terms, gpu, law, outside_data, steps, tabulate};
+use fieldwright::data::score;
 use fieldwright::discover::{DiscoverOptions, Discovery, discover};
-use fieldwright::pde::System;
+use fieldwright::pde::{System, simulate};
 use fieldwright::{Dataset, Recipe};
+use itertools::izip;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 fn found(data: &Dataset) -> Discovery {
@@ -45,14 +47,75 @@ fn an_insulated_rod_gives_its_boundary() {
     assert_eq!(found.boundary, expected.boundary);
 }
 
+/// Three drifting, spreading waves on a circle, with `points` of which 64 go round it.
+fn drifting_waves(points: usize) -> Dataset {
+    tabulate(2, steps(40, 0.05), steps(points, TAU / 64.0), |sample, t, x| {
+        let wave =
+            |k: f64| (-0.1 * k * k * t).exp() * (k * (x - 0.7 * t + k * sample as f64)).sin();
+        wave(1.0) + wave(2.0) + wave(3.0)
+    })
+}
+
+#[test]
+fn noise_is_measured_and_the_error_bars_cover_what_it_does() {
+    let clean = drifting_waves(64);
+    let (found, level) =
+        (found(&clean.observe(1.0, 0.05, 1).unwrap()), 0.05 * clean.moments()[0].1);
+    let expected = law("periodic", 2, "u = '-0.7*u_x + 0.1*u_xx'");
+    assert_same_terms(&found.law, &expected, 2e-2);
+    assert!((found.noise[0] / level - 1.0).abs() < 0.1, "{found}");
+    for (value, truth, error) in
+        izip!(&found.law.coefficients, expected.coefficients, &found.errors)
+    {
+        assert!((value - truth).abs() < 4.0 * error && *error < 0.02 * truth.abs(), "{found}");
+    }
+    assert!(found.rivals.iter().all(|rival| !rival.ambiguous), "{found}");
+}
+
+#[test]
+fn a_repeated_end_point_is_noticed_and_simulated() {
+    let data = drifting_waves(65);
+    let law = found(&data).law;
+    assert!(law.repeats_end(0), "{law}");
+    let simulated = simulate(&gpu(), &law, &data, &Default::default(), &()).unwrap();
+    assert!(score(&simulated, &data, None).unwrap().relative_l2 < 1e-4);
+}
+
+#[test]
+fn one_sine_mode_is_reported_as_ambiguous() {
+    let data = tabulate(1, steps(20, 0.1), steps(64, TAU / 64.0), |_, t, x| {
+        (-0.4 * t).exp() * (2.0 * x).sin()
+    });
+    let found = found(&data);
+    let mut rivals = found.rivals.iter().filter(|rival| rival.ambiguous);
+    assert!(
+        rivals.any(|rival| rival.without == "u" && rival.with[0].starts_with("u_xx")),
+        "{found}"
+    );
+}
+
+#[test]
+fn offered_terms_in_time_place_and_functions_are_found_and_simulated() {
+    // At each place the logarithm of u grows by the integral of sin(x) - t.
+    let data = tabulate(2, steps(16, 0.1), steps(48, TAU / 48.0), |sample, t, x| {
+        (2.0 + (2.0 * x + sample as f64).cos()) * (t * x.sin() - t * t / 2.0).exp()
+    });
+    let terms = ["u*sin(x)", "t*u", "cos(u)", "x*u"].map(String::from).to_vec();
+    let options = DiscoverOptions { terms, ..Default::default() };
+    let found = discover(&gpu(), &data, &options, &()).unwrap().law;
+    assert_same_terms(&found, &law("periodic", 2, "u = 'u*sin(x) - t*u'"), 1e-4);
+    let simulated = simulate(&gpu(), &found, &data, &Default::default(), &()).unwrap();
+    assert!(score(&simulated, &data, None).unwrap().relative_l2 < 1e-4);
+}
+
 #[test]
 fn neither_noise_nor_a_random_walk_is_explained() {
     let mut random = ChaCha8Rng::seed_from_u64(0);
     let mut data = tabulate(4, steps(12, 1.0), steps(64, 1.0), |_, _, _| 0.0);
     data.values.map_inplace(|value| *value = random.random_range(-1.0..1.0));
-    assert!(!found(&data).explains_the_data);
+    assert!(!found(&data).explains_the_data());
     data.values.accumulate_axis_inplace(ndarray::Axis(1), |before, value| *value += before);
-    assert!(!found(&data).explains_the_data);
+    assert!(!found(&data).explains_the_data());
 }
 
 #[test]
@@ -62,7 +125,8 @@ fn the_papers_method_thresholds_down_to_the_true_terms() {
     let mut recipe = Recipe::open("burgers").unwrap().discover.unwrap();
     (recipe.batch, recipe.epochs, recipe.l1) = (20, 900, 1e-4);
     let terms = ["u*u_x", "u_xx", "u", "u_x"].map(String::from).to_vec();
-    let options = DiscoverOptions { terms, paper: Some(recipe), ..Default::default() };
+    let options =
+        DiscoverOptions { terms, only_terms: true, paper: Some(recipe), ..Default::default() };
     assert_same_terms(
         &discover(&gpu, &data, &options, &()).unwrap().law,
         &System::Burgers.law(),
@@ -74,5 +138,5 @@ fn the_papers_method_thresholds_down_to_the_true_terms() {
 fn pysindys_burgers_file_gives_its_equation() {
     let Some(path) = outside_data("pysindy/burgers.mat") else { return };
     let expected = law("periodic", 2, "usol = '-usol*usol_x + 0.1*usol_xx'");
-    assert_same_terms(&found(&Dataset::open(path).unwrap()).law, &expected, 1e-2);
+    assert_same_terms(&found(&Dataset::open(path).unwrap()).law, &expected, 1e-5);
 }

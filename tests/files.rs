@@ -57,11 +57,19 @@ fn selections_cut_values_and_coordinates_alike() {
 }
 
 #[test]
+fn a_complex_field_becomes_two_real_ones() {
+    let [data, plain] =
+        ["complex.npz", "plain.npz"].map(|name| open(name, &Layout::default()).unwrap());
+    assert_eq!(data.fields, ["u_re", "u_im"]);
+    assert_eq!(data.field(1), plain.field(0));
+    assert!(data.field(0).iter().all(|&value| value == 1.0));
+}
+
+#[test]
 fn unclear_files_are_refused_with_the_cause() {
     for (name, cause) in [
         ("bad-uneven.npz", "x is not evenly spaced"),
         ("bad-repeated.npz", "times must increase"),
-        ("bad-complex.npz", "'u' is complex"),
         ("bad-lengths.npz", "x has 3"),
         ("bad-square.mat", "--axes t,x or --axes x,t"),
         ("other-names.npz", "--field"),

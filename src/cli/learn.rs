@@ -8,6 +8,8 @@ use fieldwright::Recipe;
 use fieldwright::diffusion::{Preset, Prior, TrainOptions};
 use fieldwright::discover::{DiscoverOptions, discover};
 use fieldwright::nn::Budget;
+use fieldwright::pde::Law;
+use indexmap::IndexMap;
 use serde_json::json;
 
 use super::Report;
@@ -15,7 +17,7 @@ use super::context::{Context, Reading, check_output, count, positive};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Method {
-    /// A search over sparse equations, fitted by Gauss-Newton steps
+    /// The weak form, and a search through the solver where that does not settle it
     Auto,
     /// Adam with an L1 penalty and thresholding, as --recipe says
     Paper,
@@ -33,12 +35,15 @@ pub struct Discover {
     /// The most factors in a term [default: 3]
     #[arg(long, value_name = "D")]
     degree: Option<usize>,
-    /// The highest derivative [default: 3, or 2 on a plane]
+    /// The highest derivative [default: 4, or 2 on a plane]
     #[arg(long, value_name = "K")]
     derivatives: Option<usize>,
-    /// The only terms to consider, as in "u*u_x,u_xx,u^2"
-    #[arg(long, value_delimiter = ',', value_name = "LIST", conflicts_with_all = ["degree", "derivatives"])]
+    /// More terms to consider, as in "sin(u),x*u_x,u^4"
+    #[arg(long, value_delimiter = ',', value_name = "LIST")]
     terms: Vec<String>,
+    /// Consider only the --terms
+    #[arg(long, requires = "terms", conflicts_with_all = ["degree", "derivatives"])]
+    only: bool,
     #[command(flatten)]
     reading: Reading,
 }
@@ -57,6 +62,7 @@ impl Discover {
             degree,
             derivatives,
             terms,
+            only_terms: self.only,
             boundary: self.reading.boundary,
             paper,
             seed: context.seed(),
@@ -64,9 +70,9 @@ impl Discover {
         let discovery = discover(context.gpu()?, &data, &options, context.progress())
             .with_context(|| format!("cannot learn from {}", self.data.display()))?;
         ensure!(
-            discovery.explains_the_data,
-            "no equation explains this data: none that was tried forecasts {} much better than no \
-             change does. Try other --terms, or frames closer in time",
+            discovery.explains_the_data(),
+            "no equation explains this data: none that was tried accounts for most of how {} \
+             changes. Try other --terms, or frames closer in time",
             self.data.display()
         );
         let law = &discovery.law;
@@ -75,7 +81,12 @@ impl Discover {
             "terms": law.named_terms(),
             "boundary": law.boundary,
             "accuracy": law.accuracy,
+            "repeated_end": law.repeated_end,
+            "errors": Law { coefficients: discovery.errors.clone(), ..law.clone() }.named_terms(),
+            "noise": IndexMap::<_, _>::from_iter(law.fields.iter().zip(&discovery.noise)),
             "relative_error": discovery.relative_error,
+            "unexplained": discovery.unexplained,
+            "rivals": discovery.rivals,
         });
         Ok(Report::new(format!("{discovery}\nwrote {}", self.output.display()), json))
     }

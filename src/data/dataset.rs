@@ -96,6 +96,11 @@ impl Dataset {
         Self { grid, fields, values, spread: None, draws: None }
     }
 
+    /// The same fields with other values, on `grid`.
+    pub fn like(&self, grid: Grid, values: Vec<f64>) -> Self {
+        Self::new(grid, self.fields.clone(), values)
+    }
+
     /// Reads an `.npz`, `.npy` or MAT v5 file whose names and lengths settle its layout.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_as(path.as_ref(), &Layout::default(), &())

@@ -65,13 +65,13 @@ fn long_axes(array: &Array) -> usize {
     array.real.shape().iter().filter(|&&extent| extent > 1).count()
 }
 
-fn real_part(name: &str, array: Array) -> Result<ArrayD<f64>> {
+/// A real array under its name, or a complex one as `NAME_re` and `NAME_im`.
+fn real_parts(name: &str, Array { real, imaginary }: Array) -> Vec<(String, ArrayD<f64>)> {
     let peak = |part: &ArrayD<f64>| part.fold(0.0, |peak, value| value.abs().max(peak));
-    ensure!(
-        array.imaginary.is_none_or(|part| peak(&part) <= NEGLIGIBLE_IMAGINARY * peak(&array.real)),
-        "'{name}' is complex; save its real and imaginary parts as two fields"
-    );
-    Ok(array.real)
+    match imaginary.filter(|part| peak(part) > NEGLIGIBLE_IMAGINARY * peak(&real)) {
+        Some(imaginary) => vec![(format!("{name}_re"), real), (format!("{name}_im"), imaginary)],
+        None => vec![(name.to_owned(), real)],
+    }
 }
 
 fn take(arrays: &mut Arrays, name: &str) -> Result<Array> {
@@ -98,11 +98,14 @@ impl Layout {
         }
         let known: Vec<Coordinates> =
             (0..AXES.len()).map(|axis| self.take_coordinates(&mut arrays, axis)).try_collect()?;
-        let names = self.field_names(&arrays)?;
-        let mut fields = Vec::new();
-        for (_, name) in &names {
-            fields.push(real_part(name, take(&mut arrays, name)?)?);
+        let (mut names, mut fields) = (Vec::new(), Vec::new());
+        for (new, name) in self.field_names(&arrays)? {
+            for (new, part) in real_parts(&new, take(&mut arrays, &name)?) {
+                names.push((new, name.clone()));
+                fields.push(part);
+            }
         }
+        ensure!(names.iter().map(|(new, _)| new).all_unique(), "two fields share a name");
         let shape = fields[0].shape().to_vec();
         if fields.iter().any(|field| field.shape() != shape) {
             let shapes =
@@ -163,12 +166,13 @@ impl Layout {
         }
         let array = take(arrays, &name)?;
         ensure!(long_axes(&array) <= 1, "the coordinates '{name}' must be a vector");
-        Ok(Coordinates::Listed(real_part(&name, array)?.into_iter().collect()))
+        let parts = real_parts(&name, array);
+        ensure!(parts.len() == 1, "the coordinates '{name}' are complex");
+        Ok(Coordinates::Listed(parts[0].1.iter().copied().collect()))
     }
 
     fn field_names(&self, arrays: &Arrays) -> Result<Vec<(String, String)>> {
         if !self.fields.is_empty() {
-            ensure!(self.fields.iter().map(|(new, _)| new).all_unique(), "two fields share a name");
             return Ok(self.fields.clone());
         }
         let is_companion = |name: &str| {

@@ -6,6 +6,7 @@ mod mat;
 mod model_file;
 mod numpy;
 mod output;
+mod region;
 mod score;
 
 pub use dataset::{AXIS_NAMES, Dataset, Grid};

@@ -6,6 +6,7 @@ use nalgebra::{DMatrix, DVector};
 
 use super::intervals::Intervals;
 use super::regression::Regression;
+use super::search::MOST_STEPS;
 use crate::pde::{Directions, Law, Solver, SolverSettings};
 use crate::tensor::{DType, Tensor};
 
@@ -17,6 +18,18 @@ pub(super) fn support(coefficients: &[f64]) -> Vec<usize> {
     coefficients.iter().positions(|&value| value != 0.0).collect()
 }
 
+/// Some of a library's terms, with coefficients of zero.
+pub(super) fn chosen_terms(library: &Law, chosen: &[usize]) -> Law {
+    let terms = chosen.iter().map(|&term| library.terms[term].clone()).collect();
+    Law { terms, coefficients: vec![0.0; chosen.len()], ..library.clone() }
+}
+
+/// The coefficient in `law` of each of `pool`'s terms.
+pub(super) fn coefficients_in(law: &Law, pool: &Law) -> Vec<f64> {
+    let place = |term| law.terms.iter().position(|own| own == term);
+    pool.terms.iter().map(|term| place(term).map_or(0.0, |i| law.coefficients[i])).collect()
+}
+
 /// A fixed list of terms, compiled once and tried with many coefficients.
 pub(super) struct Fitter {
     law: Law,
@@ -26,7 +39,7 @@ pub(super) struct Fitter {
 impl Fitter {
     pub fn new(law: &Law, intervals: &Intervals) -> Result<Self> {
         let settings =
-            SolverSettings { rtol: 1e-6, atol: 1e-6, max_steps: 2000, ..Default::default() };
+            SolverSettings { rtol: 1e-6, atol: 1e-6, max_steps: MOST_STEPS, ..Default::default() };
         let solver = Solver::new(intervals.states.gpu(), law, &intervals.grid, &settings)?;
         Ok(Self { law: law.clone(), solver })
     }
@@ -51,7 +64,7 @@ impl Fitter {
     }
 
     /// The look-ahead loss linearised about `coefficients`, as a regression for the new values of
-    /// the terms in `free`, which must include every term in use.
+    /// the terms in `free`.
     pub fn linearise(
         &self,
         coefficients: &[f64],

@@ -4,27 +4,30 @@
 //! The path is unknown. It is taken as the current equation's forecast, bent to end on the second
 //! frame, so the regression gets more exact as the equation does. With no equation it is a line.
 
-use std::collections::HashMap;
-
 use anyhow::Result;
 use itertools::{Itertools, izip};
 use nalgebra::{DMatrix, DVector};
 
+use super::atoms::Atoms;
+use super::evidence::Evidence;
 use super::intervals::Intervals;
 use super::regression::Regression;
-use crate::pde::{Boundary, Factor, Law, Outcome, Solver, Stencil};
+use crate::data::Grid;
+use crate::pde::{Boundary, Law, Outcome, Solver};
 
 /// Gauss-Legendre nodes and weights on the unit interval.
-const NODES: [f64; 4] =
-    [0.06943184420297371, 0.33000947820757187, 0.6699905217924281, 0.9305681557970263];
-const WEIGHTS: [f64; 4] =
-    [0.17392742256872693, 0.32607257743127307, 0.32607257743127307, 0.17392742256872693];
+pub(super) const GAUSS: [(f64, f64); 4] = [
+    (0.06943184420297371, 0.17392742256872693),
+    (0.33000947820757187, 0.32607257743127307),
+    (0.6699905217924281, 0.32607257743127307),
+    (0.9305681557970263, 0.17392742256872693),
+];
 
 /// The state at each node of each interval: `[interval, node][space..., field]`.
 fn paths(intervals: &Intervals, solver: Option<&Solver>) -> Result<Vec<Vec<f64>>> {
     let size = intervals.frame_size();
     let with_nodes = |ends: &Vec<f64>| {
-        let shares = [0.0].into_iter().chain(NODES).chain([1.0]);
+        let shares = [0.0].into_iter().chain(GAUSS.map(|(node, _)| node)).chain([1.0]);
         shares.map(|share| ends[0] + share * (ends[1] - ends[0])).collect()
     };
     let times: Vec<Vec<f64>> = intervals.times.iter().map(with_nodes).collect();
@@ -37,12 +40,12 @@ fn paths(intervals: &Intervals, solver: Option<&Solver>) -> Result<Vec<Vec<f64>>
     {
         let forecast = |output: usize| match (&solution, &states) {
             (Some(solution), Some(states)) if solution.outcomes[interval] == Outcome::Finished => {
-                &states[(interval * (NODES.len() + 1) + output) * size..][..size]
+                &states[(interval * (GAUSS.len() + 1) + output) * size..][..size]
             }
             _ => start,
         };
-        for (node, share) in NODES.into_iter().enumerate() {
-            let points = izip!(forecast(node), end, forecast(NODES.len()));
+        for (node, (share, _)) in GAUSS.into_iter().enumerate() {
+            let points = izip!(forecast(node), end, forecast(GAUSS.len()));
             paths.push(points.map(|(value, end, last)| value + share * (end - last)).collect());
         }
     }
@@ -58,40 +61,28 @@ fn moving_points(library: &Law, points: &[usize]) -> Vec<bool> {
     places.map(|place| place.into_iter().enumerate().all(moves)).collect()
 }
 
-/// For each field, the numbers of its terms in `library` and their regression. `solver` runs the
+/// For each field, the regression on its terms in `library`. `solver` runs the
 /// current equation, if there is one.
 pub(super) fn regressions(
     library: &Law,
     intervals: &Intervals,
     solver: Option<&Solver>,
-) -> Result<Vec<(Vec<usize>, Regression)>> {
-    let (points, spacing, fields) =
-        (intervals.grid.points(), intervals.grid.spacing(), intervals.fields);
-    let moving = moving_points(library, &points);
+) -> Result<Vec<Evidence>> {
+    let (moving, fields) = (moving_points(library, &intervals.grid.points()), intervals.fields);
     let cells = moving.len();
     let monomials = library.terms.iter().map(|term| &term.monomial).unique().collect_vec();
-    let factors = monomials.iter().flat_map(|monomial| monomial.factors()).unique().collect_vec();
 
     let mut integrals = DMatrix::zeros(intervals.times.len() * cells, monomials.len());
-    for (index, state) in paths(intervals, solver)?.into_iter().enumerate() {
-        let (interval, node) = (index / NODES.len(), index % NODES.len());
-        let evaluate = |factor: &Factor| {
-            let field = state.iter().skip(factor.field).step_by(fields).copied().collect_vec();
-            Stencil::central(factor.orders, library.accuracy).apply(
-                &field,
-                &points,
-                library.boundary,
-            )
-        };
-        let values: HashMap<&Factor, Vec<f64>> =
-            factors.iter().map(|&f| (f, evaluate(f))).collect();
-        let duration = intervals.times[interval][1] - intervals.times[interval][0];
+    for (interval, states) in paths(intervals, solver)?.chunks(GAUSS.len()).enumerate() {
+        let (start, end) = (intervals.times[interval][0], intervals.times[interval][1]);
+        let times = GAUSS.iter().map(|(node, _)| start + node * (end - start)).collect();
+        let atoms =
+            Atoms::new(library, &Grid { times, ..intervals.grid.clone() }, &states.concat());
         for (mut column, monomial) in integrals.column_iter_mut().zip(&monomials) {
-            let weight = WEIGHTS[node] * duration * monomial.per_length(&spacing);
-            let parts = monomial.factors().iter().map(|factor| &values[factor]).collect_vec();
-            for cell in (0..cells).filter(|&cell| moving[cell]) {
-                column[interval * cells + cell] +=
-                    weight * parts.iter().map(|part| part[cell]).product::<f64>();
+            for (values, (_, weight)) in atoms.evaluate(monomial).chunks(cells).zip(GAUSS) {
+                for cell in (0..cells).filter(|&cell| moving[cell]) {
+                    column[interval * cells + cell] += weight * (end - start) * values[cell];
+                }
             }
         }
     }
@@ -104,7 +95,7 @@ pub(super) fn regressions(
         let changes = izip!(&intervals.starts, &intervals.ends).skip(field).step_by(fields);
         let target = DVector::from_vec(changes.map(|(start, end)| end - start).collect());
         let regression = Regression::new(integrals.select_columns(&columns.collect_vec()), target);
-        (terms, regression)
+        Evidence { terms, regression, noise: 0.0 }
     };
     Ok((0..fields).map(regression).collect())
 }

@@ -6,7 +6,7 @@ use rand::{SeedableRng, rngs::ChaCha8Rng, seq::SliceRandom};
 
 use crate::data::{Dataset, Grid};
 use crate::gpu::Gpu;
-use crate::pde::{Outcome, Solution, Solver, Units};
+use crate::pde::{Law, Outcome, Solution, Solver, SolverSettings};
 use crate::tensor::{DType, Tensor};
 
 /// Every interval of `data` as its sample and first frame, shuffled.
@@ -16,7 +16,22 @@ pub(super) fn shuffled(data: &Dataset, seed: u64) -> Vec<(usize, usize)> {
     all
 }
 
-/// Some intervals of a dataset, in working units.
+/// The data to fit, and the shuffled intervals that are left out of it: the last sixteenth of the
+/// trajectories or, if those are few, of the frames. Three frames or fewer must serve for both.
+pub(super) fn split(data: &Dataset, seed: u64) -> (Dataset, Vec<(usize, usize)>) {
+    let (mut samples, mut frames) = (data.samples(), data.grid.times.len());
+    let mut held_out = shuffled(data, seed);
+    if samples >= 8 {
+        samples -= (samples / 16).max(1);
+        held_out.retain(|&(sample, _)| sample >= samples);
+    } else if frames > 3 {
+        frames -= (frames / 16).max(1);
+        held_out.retain(|&(_, frame)| frame + 1 >= frames);
+    }
+    (data.subset(0..samples).frames(0..frames), held_out)
+}
+
+/// Some intervals of a dataset.
 pub(super) struct Intervals {
     pub grid: Grid,
     pub fields: usize,
@@ -29,14 +44,15 @@ pub(super) struct Intervals {
 }
 
 impl Intervals {
-    pub fn new(gpu: &Gpu, data: &Dataset, units: &Units, chosen: &[(usize, usize)]) -> Self {
+    pub fn new(gpu: &Gpu, data: &Dataset, chosen: &[(usize, usize)]) -> Self {
         let frames = |offset: usize| -> Vec<f64> {
-            let values = |&(sample, frame): &(usize, usize)| {
-                units.values(data.frame(sample, frame + offset))
-            };
-            chosen.iter().flat_map(values).collect()
+            chosen
+                .iter()
+                .flat_map(|&(sample, frame)| data.frame(sample, frame + offset))
+                .copied()
+                .collect()
         };
-        let (starts, grid) = (frames(0), units.grid(&data.grid));
+        let (starts, grid) = (frames(0), data.grid.clone());
         let shape = [&[chosen.len()], data.frame_shape()].concat();
         Self {
             states: Tensor::from_f64(gpu, &shape, DType::F32, &starts),
@@ -58,7 +74,7 @@ impl Intervals {
     }
 
     /// The error of forecasting each field's mean everywhere, which is the best for pure noise.
-    pub fn mean_forecast_error(&self) -> f64 {
+    fn mean_forecast_error(&self) -> f64 {
         let ends = ndarray::ArrayView2::from_shape(
             (self.ends.len() / self.fields, self.fields),
             &self.ends,
@@ -74,6 +90,23 @@ impl Intervals {
             _ => 2.0 * (self.ends[at] - self.starts[at]),
         };
         Ok((0..forecasts.len()).map(residual).collect())
+    }
+
+    /// The look-ahead error of `law`, however stiff, and the steps that it took.
+    pub fn error_of(&self, law: &Law) -> Result<(f64, usize)> {
+        if law.terms.is_empty() {
+            return Ok((self.no_change_error(), 0));
+        }
+        let settings =
+            SolverSettings { rtol: 1e-6, atol: 1e-6, max_steps: 100_000, ..Default::default() };
+        let solver = Solver::new(self.states.gpu(), law, &self.grid, &settings)?;
+        let solution = solver.solve(&self.states, &self.times)?;
+        Ok((root_mean_square(self.residuals(&solution)?), solution.steps))
+    }
+
+    /// The share that a look-ahead `error` is of the better trivial forecast's.
+    pub fn unexplained(&self, error: f64) -> f64 {
+        error / self.no_change_error().min(self.mean_forecast_error())
     }
 
     /// The look-ahead error of `solver`.

@@ -5,9 +5,9 @@ use itertools::{Itertools, iproduct};
 
 use super::DiscoverOptions;
 use crate::data::Dataset;
-use crate::pde::{Factor, Monomial, Term, parse_polynomial};
+use crate::pde::{Atom, Boundaries, Boundary, Factor, Law, Monomial, Term, parse_polynomial};
 
-const MAX_TERMS: usize = 2000;
+const MAX_TERMS: usize = 4000;
 
 /// Every product of up to `degree` of `factors`, the simplest first.
 fn products(factors: &[Factor], degree: usize) -> impl Iterator<Item = Vec<Factor>> {
@@ -19,7 +19,7 @@ fn products(factors: &[Factor], degree: usize) -> impl Iterator<Item = Vec<Facto
 fn usual_monomials(data: &Dataset, options: &DiscoverOptions) -> Result<Vec<Monomial>> {
     let dimensions = data.grid.space.len();
     let degree = options.degree.unwrap_or(3);
-    let highest = options.derivatives.unwrap_or(if dimensions == 1 { 3 } else { 2 });
+    let highest = options.derivatives.unwrap_or(if dimensions == 1 { 4 } else { 2 });
     ensure!(degree <= 6 && highest <= 6, "the degree and the derivatives are at most 6");
     let orders = iproduct!(0..=if dimensions == 1 { 0 } else { highest }, 0..=highest);
     let orders = orders.map(|(y, x)| [x, y]).filter(|[x, y]| x + y <= highest).collect_vec();
@@ -35,34 +35,45 @@ fn usual_monomials(data: &Dataset, options: &DiscoverOptions) -> Result<Vec<Mono
             iproduct!(carriers, &derivatives).map(|(product, &d)| [product, vec![d]].concat());
         products(&values, degree).take(MAX_TERMS).chain(transported).collect()
     };
-    Ok(all.into_iter().map(Monomial::new).collect())
+    Ok(all
+        .into_iter()
+        .map(|factors| Monomial::new(factors.into_iter().map(Atom::Factor)))
+        .collect())
 }
 
-/// The terms of every field's equation: those named, or else the usual ones.
-pub(super) fn library(
-    data: &Dataset,
-    options: &DiscoverOptions,
-    named: &[String],
-) -> Result<Vec<Term>> {
+/// Every field's terms, all with a coefficient of zero: the usual ones or a recipe's, and those named.
+pub(super) fn library(data: &Dataset, options: &DiscoverOptions) -> Result<Law> {
+    let is_described = options.only_terms || options.degree.or(options.derivatives).is_some();
+    let recipe = options.paper.as_ref().filter(|_| !is_described);
+    let listed = recipe.map_or(&[][..], |recipe| &recipe.terms);
     let mut monomials = Vec::new();
-    for text in named {
+    if listed.is_empty() && !options.only_terms {
+        monomials = usual_monomials(data, options)?;
+    }
+    for text in listed.iter().chain(&options.terms) {
         let polynomial =
             parse_polynomial(text, &data.fields).with_context(|| format!("the term '{text}'"))?;
         monomials.extend(polynomial.into_iter().map(|(monomial, _)| monomial));
     }
-    if named.is_empty() {
-        monomials = usual_monomials(data, options)?;
-    }
-    let uses_y = monomials.iter().flat_map(Monomial::factors).any(|factor| factor.orders[1] > 0);
-    ensure!(
-        !uses_y || data.grid.space.len() > 1,
-        "a term has a derivative in y, and the data no y"
-    );
+    let in_y = |atom: &Atom| match atom {
+        Atom::Factor(factor) => factor.orders[1] > 0,
+        other => *other == Atom::Coordinate(1),
+    };
+    let uses_y = monomials.iter().flat_map(Monomial::all_atoms).any(in_y);
+    ensure!(!uses_y || data.grid.space.len() > 1, "a term is in y, and the data has no y");
+    ensure!(!monomials.is_empty(), "the library is empty; name some --terms");
     let terms = iproduct!(0..data.fields.len(), monomials).unique();
     let terms = terms.map(|(field, monomial)| Term { field, monomial }).collect_vec();
     ensure!(
         terms.len() <= MAX_TERMS,
         "the library has more than {MAX_TERMS} terms; lower --degree or --derivatives"
     );
-    Ok(terms)
+    Ok(Law {
+        fields: data.fields.clone(),
+        coefficients: vec![0.0; terms.len()],
+        terms,
+        boundary: Boundaries::All(Boundary::Periodic),
+        repeated_end: [false; 2],
+        accuracy: 2,
+    })
 }

@@ -1,44 +1,53 @@
-//! Finds the equation behind complete trajectories, by simulating from each frame to the next.
+//! Finds the equation behind complete trajectories.
+//!
+//! The weak form goes first: it needs no solver and is robust to noise. If it leaves more than noise,
+//! the frames are too far apart for it or no equation holds exactly, and a search through the solver
+//! takes over from its answer.
 
+mod assess;
+mod atoms;
 mod boundary;
+mod evidence;
 mod fit;
 mod integral;
 mod intervals;
 mod library;
+mod noise;
 mod paper;
 mod regression;
+mod report;
 mod search;
+mod weak;
 
 use anyhow::{Result, ensure};
 
 use crate::data::Dataset;
 use crate::gpu::Gpu;
-use crate::pde::{Boundaries, Boundary, Law, Units};
+use crate::pde::{Boundary, Law, Units};
 use crate::progress::Progress;
-use fit::Fitter;
 use intervals::Intervals;
 pub use paper::{PaperRecipe, Ramp, Start};
-use search::Search;
+pub use report::{Discovery, Rival};
+use weak::{WeakFit, WeakForm};
 
-/// The values that the search fits to, and as many again that it judges on.
-const SEARCH_VALUES: usize = 12_000;
-/// The search uses fewer of them if they would take more than this many steps in all.
-const SEARCH_STEPS: usize = 400_000;
-/// The last fit uses this many times as many intervals.
-const POLISH_FACTOR: usize = 8;
-/// An equation that leaves more than this share of a trivial forecast's error explains nothing.
-const USELESS: f64 = 0.8;
-const ROUGH: f64 = 0.02;
+/// Trajectories beyond this many values would add time and little else.
+const MOST_VALUES: usize = 6 << 20;
+/// What one use of the solver may cost, in steps times values.
+const SOLVER_BUDGET: usize = 200_000_000;
+/// The most times that the quadrature is corrected.
+const CORRECTIONS: usize = 3;
 
 /// How to discover.
 #[derive(Clone, Debug, Default)]
 pub struct DiscoverOptions {
     /// The most factors in a term: 3 by default.
     pub degree: Option<usize>,
-    /// The highest derivative: by default 3 on a line and 2 in a plane.
+    /// The highest derivative: by default 4 on a line and 2 in a plane.
     pub derivatives: Option<usize>,
-    /// The library, in place of the one that the two options above describe.
+    /// More terms for the library, such as `sin(u)` or `x*u_x`.
     pub terms: Vec<String>,
+    /// Whether those are the whole library.
+    pub only_terms: bool,
     /// The boundary of every axis. By default it is chosen from the data.
     pub boundary: Option<Boundary>,
     /// Follows the paper, with these hyperparameters, in place of the default search.
@@ -47,43 +56,7 @@ pub struct DiscoverOptions {
     pub seed: u64,
 }
 
-/// What [`discover`] returns.
-#[derive(Clone, Debug)]
-pub struct Discovery {
-    /// The equation, in the data's units.
-    pub law: Law,
-    /// Its look-ahead error on held-out frames, as a share of that of forecasting no change.
-    pub relative_error: f64,
-    /// Whether it forecasts clearly better than both no change and each field's mean do.
-    pub explains_the_data: bool,
-}
-
-impl Discovery {
-    fn new(law: Law, error: f64, held_out: &Intervals) -> Self {
-        let no_change = held_out.no_change_error();
-        let explains_the_data = error < USELESS * no_change.min(held_out.mean_forecast_error());
-        Self { law, relative_error: error / no_change, explains_the_data }
-    }
-}
-
-impl std::fmt::Display for Discovery {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Law { boundary, accuracy, .. } = self.law;
-        writeln!(f, "{}", self.law)?;
-        writeln!(f, "boundary {boundary}, differences of order {accuracy}")?;
-        write!(
-            f,
-            "held-out look-ahead error: {:.1e} of the change between frames",
-            self.relative_error
-        )?;
-        if self.relative_error > ROUGH {
-            write!(f, ", so the equation holds only roughly")?;
-        }
-        Ok(())
-    }
-}
-
-/// Finds a sparse equation for `data`.
+/// Finds a sparse equation for `data`. Of a masked history it uses the largest box without a gap.
 pub fn discover(
     gpu: &Gpu,
     data: &Dataset,
@@ -92,80 +65,96 @@ pub fn discover(
 ) -> Result<Discovery> {
     data.check_complete()?;
     Law::check_names(&data.fields)?;
+    let unmasked = data.unmasked_box();
+    let data = unmasked.as_ref().unwrap_or(data);
     ensure!(
         data.grid.points().iter().all(|&points| points >= 8),
-        "each axis needs at least 8 points"
+        "each axis needs at least 8 points in a row"
     );
-    let describes_library =
-        !options.terms.is_empty() || options.degree.or(options.derivatives).is_some();
-    let named = match &options.paper {
-        Some(recipe) if !describes_library => &recipe.terms,
-        _ => &options.terms,
-    };
-    let terms = library::library(data, options, named)?;
-    let library = Law {
-        fields: data.fields.clone(),
-        coefficients: vec![0.0; terms.len()],
-        terms,
-        boundary: options
-            .boundary
-            .map_or_else(|| boundary::guess_boundaries(data), Boundaries::All),
-        accuracy: 2,
-    };
-    match &options.paper {
-        Some(recipe) => paper::discover(gpu, data, &library, recipe, options.seed, progress),
-        None => search(gpu, data, library, options, progress),
+    let samples = (MOST_VALUES / data.trajectory(0).len()).clamp(1, data.samples());
+    let units = Units::of(data);
+    let working = units.dataset(&data.subset(0..samples));
+    let noise = noise::noise_levels(&working);
+    let mut library = library::library(data, options)?;
+    boundary::guess(&mut library, &working, &noise, options.boundary);
+    if let Some(recipe) = &options.paper {
+        return paper::discover(gpu, data, &library, recipe, options.seed, progress);
     }
+    let library = Law { coefficients: library.coefficients.clone(), ..units.law(&library) };
+    let job = Job { gpu, data: &working, library: &library, noise: &noise, options, progress };
+    let discovery = job.run()?;
+    progress.update("discovering", 1.0);
+    Ok(Discovery { noise, ..discovery }.leave(&units))
 }
 
-fn search(
-    gpu: &Gpu,
-    data: &Dataset,
-    library: Law,
-    options: &DiscoverOptions,
-    progress: &dyn Progress,
-) -> Result<Discovery> {
-    let units = Units::of(data);
-    let all = intervals::shuffled(data, options.seed);
-    let frame_size = data.frame(0, 0).len();
-    // Held-out intervals come from the end of the list. A single one has to serve for both.
-    let with_intervals = |count: usize| {
-        let count = count.clamp(4, 128).min(all.len() / 2).max(1);
-        Search {
-            library: library.clone(),
-            training: Intervals::new(gpu, data, &units, &all[..count]),
-            held_out: Intervals::new(gpu, data, &units, &all[all.len() - count..]),
-            boundary_is_given: options.boundary.is_some(),
-            progress,
+/// A discovery in working units.
+struct Job<'a> {
+    gpu: &'a Gpu,
+    data: &'a Dataset,
+    library: &'a Law,
+    noise: &'a [f64],
+    options: &'a DiscoverOptions,
+    progress: &'a dyn Progress,
+}
+
+impl Job<'_> {
+    fn run(&self) -> Result<Discovery> {
+        let (training, held_out) = intervals::split(self.data, self.options.seed);
+        let Some(form) = WeakForm::new(&training, self.library, self.noise, self.options.seed)
+        else {
+            return search::discover(self, self.library.pruned());
+        };
+        let (fit, cost) = self.fit_weakly(form, &held_out)?;
+        let is_stiff = cost > search::MOST_STEPS * self.data.frame(0, 0).len();
+        if !fit.is_settled() && !is_stiff {
+            return search::discover(self, fit.law);
         }
-    };
-    let mut search = with_intervals(SEARCH_VALUES / frame_size);
-    let mut best = search.nothing();
-    if best.error == 0.0 {
-        return Ok(Discovery::new(best.law, 0.0, &search.held_out));
+        let held_out = self.intervals(&held_out, cost);
+        let error = held_out.error_of(&fit.law)?.0 / held_out.no_change_error();
+        let unexplained = if fit.leaves_only_noise() { 0.0 } else { fit.unexplained() };
+        let mut discovery = Discovery::new(fit.law.clone(), error, unexplained);
+        discovery.weigh(self.library, &fit.into_evidence());
+        Ok(discovery)
     }
 
-    // The first regression shows how stiff the equation is, and so what the search can afford.
-    let fitter = search.regress(&mut best)?;
-    let solver = fitter.solver(&best.coefficients_in(fitter.terms()));
-    let steps = solver.solve(&search.training.states, &search.training.times)?.steps * frame_size;
-    if steps > SEARCH_STEPS {
-        search = with_intervals(search.training.times.len() * SEARCH_STEPS / steps);
-        best.error = search.held_out.error(&solver)?;
+    /// As many of the `listed` intervals as a twentieth of the budget allows, at `cost` each.
+    fn intervals(&self, listed: &[(usize, usize)], cost: usize) -> Intervals {
+        let count = (SOLVER_BUDGET / 20 / cost.max(1)).clamp(1, listed.len().min(128));
+        Intervals::new(self.gpu, self.data, &listed[..count])
     }
-    let mut best = search.run(best)?;
 
-    if !best.law.terms.is_empty() {
-        let count = search.training.times.len();
-        let more = Intervals::new(
-            gpu,
-            data,
-            &units,
-            &all[..(POLISH_FACTOR * count).min(all.len() - count).max(1)],
-        );
-        let fitter = Fitter::new(&best.law, &more)?;
-        best.law.coefficients = fitter.refine(best.law.coefficients, &more, 4)?;
-        best.error = search.held_out.error(&fitter.solver(&best.law.coefficients))?;
+    /// The weak form's equation with its boundary, and the cost of simulating one interval with it.
+    fn fit_weakly(
+        &self,
+        mut form: WeakForm<'_>,
+        held_out: &[(usize, usize)],
+    ) -> Result<(WeakFit, usize)> {
+        let report = |round: usize| {
+            move |done: f64| self.progress.update("discovering", 0.2 * (round as f64 + done))
+        };
+        let mut fit = form.fit(&report(0));
+        let steps = self.intervals(held_out, SOLVER_BUDGET).error_of(&fit.law)?.1;
+        let cost = steps * self.data.frame(0, 0).len();
+        let mut edges = self.library.clone();
+        for round in 1..=CORRECTIONS {
+            if fit.unexplained() > 0.5 || cost > SOLVER_BUDGET / 20 {
+                break;
+            }
+            if round == 1 && self.options.boundary.is_none() {
+                let all = intervals::shuffled(self.data, self.options.seed);
+                edges = boundary::choose(fit.law.clone(), &self.intervals(&all, cost))?;
+                fit.law = edges.clone();
+            }
+            if fit.is_exact() || cost * form.frames() > 2 * SOLVER_BUDGET {
+                break;
+            }
+            form.correct_quadrature(self.gpu, &fit.law)?;
+            let before = std::mem::replace(&mut fit, form.fit(&report(round))).law;
+            (fit.law.boundary, fit.law.repeated_end) = (edges.boundary, edges.repeated_end);
+            if (&before.terms, before.accuracy) == (&fit.law.terms, fit.law.accuracy) {
+                break;
+            }
+        }
+        Ok((fit, cost))
     }
-    Ok(Discovery::new(units.inverse().law(&best.law), best.error, &search.held_out))
 }

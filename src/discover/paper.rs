@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::Discovery;
+use super::evidence::Evidence;
 use super::fit::support;
 use super::integral::regressions;
 use super::intervals::{Intervals, shuffled};
@@ -13,7 +14,7 @@ use crate::data::Dataset;
 use crate::gpu::Gpu;
 use crate::nn::{Adam, AdamSettings};
 use crate::ops::Random;
-use crate::pde::{Law, Solver, SolverSettings, Units};
+use crate::pde::{Law, Solver, SolverSettings};
 use crate::progress::Progress;
 use crate::tensor::{DType, Tape, Tensor};
 
@@ -97,8 +98,8 @@ impl PaperRecipe {
         let mut coefficients = vec![0.0; library.terms.len()];
         match self.start {
             Start::LeastSquares { threshold } => {
-                for (terms, regression) in regressions(library, sample, None)? {
-                    let fit = regression.thresholded(|_, value| value.abs() >= threshold);
+                for Evidence { terms, regression, .. } in regressions(library, sample, None)? {
+                    let fit = regression.thresholded(|value| value.abs() >= threshold);
                     terms
                         .iter()
                         .zip(fit.coefficients)
@@ -126,13 +127,12 @@ pub(super) fn discover(
     progress: &dyn Progress,
 ) -> Result<Discovery> {
     ensure!(recipe.batch > 0, "a batch needs at least one interval");
-    let units = Units::unchanged(data);
+
     let all = shuffled(data, seed);
     let sample = (SAMPLE_VALUES / data.frame(0, 0).len()).max(1);
     let (held_out, training) = all.split_at((all.len() / 10).min(sample).min(recipe.batch));
-    let held_out =
-        Intervals::new(gpu, data, &units, if held_out.is_empty() { training } else { held_out });
-    let sample = Intervals::new(gpu, data, &units, &training[..sample.min(training.len())]);
+    let held_out = Intervals::new(gpu, data, if held_out.is_empty() { training } else { held_out });
+    let sample = Intervals::new(gpu, data, &training[..sample.min(training.len())]);
     let law = recipe.start(library, &sample, seed)?;
     let solver = Solver::new(gpu, &law, &data.grid, &recipe.solver)?;
 
@@ -144,7 +144,7 @@ pub(super) fn discover(
     for epoch in 0..recipe.epochs {
         let mask = Tensor::new(gpu, &[kept.len()], &kept);
         for (step, batch) in batches.by_ref().take(data.samples().div_ceil(recipe.batch)) {
-            let batch = Intervals::new(gpu, data, &units, batch);
+            let batch = Intervals::new(gpu, data, batch);
             if let Some(gradient) = gradient(&solver, &adam.weights()[0], &mask, &batch, recipe)? {
                 adam.step(&[gradient], recipe.rate(step));
             }
@@ -166,7 +166,13 @@ pub(super) fn discover(
         }
         progress.update("discovering", (epoch + 1) as f64 / recipe.epochs as f64);
     }
-    Ok(Discovery::new(Law { coefficients: best, ..law }.pruned(), best_error, &held_out))
+    super::assess::report(
+        library,
+        Law { coefficients: best, ..law }.pruned(),
+        best_error,
+        &sample,
+        &held_out,
+    )
 }
 
 /// The gradient of the mean squared norm of a forecast's error plus the penalty, unless too few

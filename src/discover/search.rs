@@ -1,4 +1,4 @@
-//! The default method: a search over sparse equations, each judged by simulating held-out frames.
+//! A search over sparse equations, each judged by simulating held-out frames.
 //!
 //! Regressions only propose. A proposal is fitted through the solver, and replaces the current
 //! equation if its held-out error is lower by enough to pay for its terms. The current equation is
@@ -7,10 +7,13 @@
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::fit::{Fitter, support};
+use super::assess::report;
+use super::evidence::Evidence;
+use super::fit::{Fitter, chosen_terms, coefficients_in, support};
 use super::integral::regressions;
-use super::intervals::Intervals;
+use super::intervals::{Intervals, shuffled};
 use super::regression::Subset;
+use super::{Discovery, Job};
 use crate::pde::{ACCURACIES, Boundary, Law};
 use crate::progress::Progress;
 
@@ -24,21 +27,92 @@ const ERROR_FLOOR: f64 = 2e-6;
 const POOL_TERMS: usize = 36;
 const FIELD_TERMS: usize = 10;
 const MAX_ROUNDS: usize = 12;
+/// The values that the search fits to, and as many again that it judges on.
+const SEARCH_VALUES: usize = 12_000;
+/// It uses fewer of them if they would take more than this many steps in all.
+const SEARCH_STEPS: usize = 400_000;
+/// An equation that takes more steps than this from one frame to the next is too stiff for it.
+pub(super) const MOST_STEPS: usize = 2000;
+/// The last fit uses this many times as many intervals.
+const POLISH_FACTOR: usize = 8;
+
+/// Searches from the equation `start`, which may have no terms.
+pub(super) fn discover(job: &Job<'_>, start: Law) -> Result<Discovery> {
+    // The regressions know no repeated end point, so they get the data without it.
+    let repeated_end = [0, 1].map(|axis| start.repeats_end(axis));
+    let data = &job.data.without_ends(repeated_end);
+    // Stencils are widened while that helps, so they begin narrow.
+    let start = Law { repeated_end: [false; 2], accuracy: ACCURACIES[0], ..start };
+    let (all, frame_size) = (shuffled(data, job.options.seed), data.frame(0, 0).len());
+    // Held-out intervals come from the end of the list. A single one has to serve for both.
+    let with_intervals = |count: usize| {
+        let count = count.clamp(4, 128).min(all.len() / 2).max(1);
+        Search {
+            library: Law {
+                boundary: start.boundary,
+                repeated_end: [false; 2],
+                ..job.library.clone()
+            },
+            training: Intervals::new(job.gpu, data, &all[..count]),
+            held_out: Intervals::new(job.gpu, data, &all[all.len() - count..]),
+            boundary_is_given: job.options.boundary.is_some(),
+            progress: job.progress,
+        }
+    };
+    let mut search = with_intervals(SEARCH_VALUES / frame_size);
+    let mut best =
+        Candidate { law: search.library.pruned(), error: search.held_out.no_change_error() };
+    if best.error == 0.0 {
+        return Ok(Discovery::new(best.law, 1.0, 1.0));
+    }
+    if let Ok(fitter) = Fitter::new(&start, &search.training) {
+        best.yields_to(search.judge(&fitter, start.coefficients.clone(), 2)?);
+    }
+
+    // The first regression shows how stiff the equation is, and so what the search can afford.
+    let fitter = search.regress(&mut best)?;
+    let solver = fitter.solver(&coefficients_in(&best.law, fitter.terms()));
+    let steps = solver.solve(&search.training.states, &search.training.times)?.steps * frame_size;
+    if steps > SEARCH_STEPS {
+        search = with_intervals(search.training.times.len() * SEARCH_STEPS / steps);
+        best.error = search.held_out.error(&solver)?;
+    }
+    let mut best = search.run(best)?;
+
+    if !best.law.terms.is_empty() {
+        let count = search.training.times.len();
+        let more = &all[..(POLISH_FACTOR * count).min(all.len() - count).max(1)];
+        let more = Intervals::new(job.gpu, data, more);
+        let fitter = Fitter::new(&best.law, &more)?;
+        best.law.coefficients = fitter.refine(best.law.coefficients, &more, 4)?;
+        best.error = search.held_out.error(&fitter.solver(&best.law.coefficients))?;
+    }
+    let mut discovery =
+        report(&search.library, best.law, best.error, &search.training, &search.held_out)?;
+    discovery.law.repeated_end = repeated_end;
+    Ok(discovery)
+}
 
 fn cost(error: f64, terms: usize, term_cost: f64) -> f64 {
     error.hypot(ERROR_FLOOR).ln() + term_cost * terms as f64
 }
 
-fn cheapest_first(subsets: &[Subset], term_cost: f64) -> impl Iterator<Item = &Subset> {
-    let cost = move |subset: &Subset| cost(subset.error, subset.support.len(), term_cost);
+/// Orders subsets of a regression with this many `rows`.
+fn cheapest_first(
+    subsets: &[Subset],
+    rows: usize,
+    term_cost: f64,
+) -> impl Iterator<Item = &Subset> {
+    let error = move |subset: &Subset| (subset.misfit.max(0.0) / rows as f64).sqrt();
+    let cost = move |subset: &Subset| cost(error(subset), subset.support.len(), term_cost);
     subsets.iter().sorted_by(move |a, b| cost(a).total_cmp(&cost(b)))
 }
 
 /// An equation in working units, with its held-out error.
 #[derive(Clone)]
-pub(super) struct Candidate {
-    pub law: Law,
-    pub error: f64,
+struct Candidate {
+    law: Law,
+    error: f64,
 }
 
 impl Candidate {
@@ -54,32 +128,18 @@ impl Candidate {
         }
         better
     }
-
-    /// Its coefficient for each of `pool`'s terms.
-    pub fn coefficients_in(&self, pool: &Law) -> Vec<f64> {
-        let place = |term| self.law.terms.iter().position(|own| own == term);
-        pool.terms
-            .iter()
-            .map(|term| place(term).map_or(0.0, |i| self.law.coefficients[i]))
-            .collect()
-    }
 }
 
-pub(super) struct Search<'a> {
+struct Search<'a> {
     /// Every term that may be used, and the first guess at the discretisation.
-    pub library: Law,
-    pub training: Intervals,
-    pub held_out: Intervals,
-    pub boundary_is_given: bool,
-    pub progress: &'a dyn Progress,
+    library: Law,
+    training: Intervals,
+    held_out: Intervals,
+    boundary_is_given: bool,
+    progress: &'a dyn Progress,
 }
 
 impl Search<'_> {
-    /// The equation that nothing changes.
-    pub fn nothing(&self) -> Candidate {
-        Candidate { law: self.library.pruned(), error: self.held_out.no_change_error() }
-    }
-
     fn judge(&self, fitter: &Fitter, start: Vec<f64>, iterations: usize) -> Result<Candidate> {
         let coefficients = fitter.refine(start, &self.training, iterations)?;
         let error = self.held_out.error(&fitter.solver(&coefficients))?;
@@ -87,9 +147,9 @@ impl Search<'_> {
     }
 
     /// Improves `best` until neither other terms nor another discretisation do.
-    pub fn run(&self, mut best: Candidate) -> Result<Candidate> {
+    fn run(&self, mut best: Candidate) -> Result<Candidate> {
         for round in 0..MAX_ROUNDS {
-            self.progress.update("discovering", 1.0 - 0.7f64.powi(round as i32));
+            self.progress.update("discovering", 1.0 - 0.2 * 0.7f64.powi(round as i32));
             let before = best.cost();
             let fitter = self.regress(&mut best)?;
             self.exchange_terms(&fitter, &mut best)?;
@@ -102,37 +162,41 @@ impl Search<'_> {
                 break;
             }
         }
-        self.progress.update("discovering", 1.0);
         Ok(best)
     }
 
     /// Tries the equations that the integral regression proposes. Returns a pool of the terms that
     /// it finds most promising, with those in use.
-    pub fn regress(&self, best: &mut Candidate) -> Result<Fitter> {
+    fn regress(&self, best: &mut Candidate) -> Result<Fitter> {
         let library = Law {
             boundary: best.law.boundary,
             accuracy: best.law.accuracy,
             ..self.library.clone()
         };
         let whole = library.terms.len() <= POOL_TERMS;
-        let in_use = support(&best.coefficients_in(&library));
+        let in_use = support(&coefficients_in(&best.law, &library));
         let current = if whole { &library } else { &best.law };
         let solver = match in_use.is_empty() {
             true => None,
-            false => {
-                Some(Fitter::new(current, &self.training)?.solver(&best.coefficients_in(current)))
-            }
+            false => Some(
+                Fitter::new(current, &self.training)?.solver(&coefficients_in(&best.law, current)),
+            ),
         };
 
         // From the boldest proposal to the most frugal.
         let term_costs = [0.05, TERM_COST, 0.4, 0.8];
         let mut proposals = vec![vec![0.0; library.terms.len()]; term_costs.len()];
         let mut pool = in_use.clone();
-        for (terms, regression) in regressions(&library, &self.training, solver.as_ref())? {
+        let rows = self.training.ends.len() / self.training.fields;
+        for Evidence { terms, regression, .. } in
+            regressions(&library, &self.training, solver.as_ref())?
+        {
             let start = terms.iter().positions(|term| in_use.contains(term)).collect_vec();
             let subsets = regression.best_subsets(FIELD_TERMS, &start);
             for (proposal, term_cost) in proposals.iter_mut().zip(term_costs) {
-                let Some(subset) = cheapest_first(&subsets, term_cost).next() else { continue };
+                let Some(subset) = cheapest_first(&subsets, rows, term_cost).next() else {
+                    continue;
+                };
                 subset.support.iter().for_each(|&i| proposal[terms[i]] = subset.coefficients[i]);
                 pool.extend(subset.support.iter().map(|&i| terms[i]));
             }
@@ -142,11 +206,7 @@ impl Search<'_> {
         let pool =
             (0..library.terms.len()).filter(|term| whole || pool.contains(term)).collect_vec();
         let pick = |values: &[f64]| pool.iter().map(|&term| values[term]).collect_vec();
-        let terms = pool.iter().map(|&term| library.terms[term].clone()).collect();
-        let fitter = Fitter::new(
-            &Law { terms, coefficients: vec![0.0; pool.len()], ..library },
-            &self.training,
-        )?;
+        let fitter = Fitter::new(&chosen_terms(&library, &pool), &self.training)?;
         for proposal in proposals.iter().dedup() {
             best.yields_to(self.judge(&fitter, pick(proposal), 0)?);
         }
@@ -155,15 +215,16 @@ impl Search<'_> {
 
     /// Linearises the look-ahead loss in all of the pool, and tries its best subsets.
     fn exchange_terms(&self, fitter: &Fitter, best: &mut Candidate) -> Result<()> {
-        let coefficients = best.coefficients_in(fitter.terms());
+        let coefficients = coefficients_in(&best.law, fitter.terms());
         let in_use = support(&coefficients);
         let all = (0..coefficients.len()).collect_vec();
         let regression = fitter.linearise(&coefficients, &all, &self.training)?;
         let subsets = regression.best_subsets(FIELD_TERMS * self.training.fields, &in_use);
         // Far from the answer the linearisation flatters large subsets, so small ones get a turn.
-        let promising = cheapest_first(&subsets, TERM_COST)
+        let rows = self.training.ends.len();
+        let promising = cheapest_first(&subsets, rows, TERM_COST)
             .take(1)
-            .chain(cheapest_first(&subsets, 3.0 * TERM_COST).take(1));
+            .chain(cheapest_first(&subsets, rows, 3.0 * TERM_COST).take(1));
         let neighbours =
             subsets.iter().filter(|subset| subset.support.len().abs_diff(in_use.len()) == 1);
         let proposals = promising.chain(neighbours).filter(|subset| subset.support != in_use);
@@ -179,7 +240,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Tries the same terms with other boundaries, and with ever wider stencils while they help.
+    /// Tries the same terms with other boundaries and narrower stencils, then wider ones while they help.
     fn rediscretise(&self, best: &mut Candidate) -> Result<()> {
         let refit = |law: Law, best: &mut Candidate| -> Result<bool> {
             // A stencil that does not fit the grid is no candidate.
@@ -208,17 +269,13 @@ impl Search<'_> {
             }
         }
         let current = best.law.accuracy;
-        let (narrower, wider): (Vec<_>, Vec<_>) = ACCURACIES
-            .into_iter()
-            .filter(|&order| order != current)
-            .partition(|&order| order < current);
-        for direction in [wider, narrower.into_iter().rev().collect()] {
-            for accuracy in direction {
-                if !refit(Law { accuracy, ..best.law.clone() }, best)? {
-                    break;
-                }
+        for accuracy in ACCURACIES.into_iter().filter(|&order| order < current) {
+            if refit(Law { accuracy, ..best.law.clone() }, best)? {
+                return Ok(());
             }
-            if best.law.accuracy != current {
+        }
+        for accuracy in ACCURACIES.into_iter().filter(|&order| order > current) {
+            if !refit(Law { accuracy, ..best.law.clone() }, best)? {
                 break;
             }
         }

@@ -8,9 +8,10 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::parse::is_name;
-use super::{Factor, Monomial, Term, parse_polynomial};
+use super::term::write_sum;
+use super::{Atom, Factor, Term, parse_polynomial};
 use crate::assets;
-use crate::data::write_atomically;
+use crate::data::{AXIS_NAMES, Dataset, write_atomically};
 
 /// The orders of accuracy that central differences can have.
 pub const ACCURACIES: [usize; 4] = [2, 4, 6, 8];
@@ -79,6 +80,8 @@ pub struct Law {
     pub coefficients: Vec<f64>,
     /// What happens at the edges.
     pub boundary: Boundaries,
+    /// Whether the last point of x, and of y, is the first one again. Only periodic axes heed it.
+    pub repeated_end: [bool; 2],
     /// The order of the central differences: one of [`ACCURACIES`].
     pub accuracy: usize,
 }
@@ -87,6 +90,8 @@ pub struct Law {
 #[serde(deny_unknown_fields)]
 struct LawFile {
     boundary: Boundaries,
+    #[serde(default)]
+    repeated_end: Vec<String>,
     accuracy: Option<usize>,
     equations: IndexMap<String, String>,
 }
@@ -95,7 +100,12 @@ impl std::str::FromStr for Law {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let LawFile { boundary, accuracy, equations } = toml::from_str(text)?;
+        let LawFile { boundary, repeated_end, accuracy, equations } = toml::from_str(text)?;
+        ensure!(
+            repeated_end.iter().all(|axis| AXIS_NAMES.contains(&axis.as_str())),
+            "repeated_end may list only x and y"
+        );
+        let repeated_end = AXIS_NAMES.map(|axis| repeated_end.iter().any(|listed| listed == axis));
         let accuracy = accuracy.unwrap_or(2);
         ensure!(ACCURACIES.contains(&accuracy), "the accuracy must be one of {ACCURACIES:?}");
         ensure!(!equations.is_empty(), "[equations] is empty");
@@ -111,7 +121,7 @@ impl std::str::FromStr for Law {
                 coefficients.push(value);
             }
         }
-        Ok(Self { fields, terms, coefficients, boundary, accuracy })
+        Ok(Self { fields, terms, coefficients, boundary, repeated_end, accuracy })
     }
 }
 
@@ -131,8 +141,13 @@ impl Law {
             })
             .collect();
         let Self { boundary, accuracy, .. } = self;
-        let text =
-            format!("boundary = {boundary}\naccuracy = {accuracy}\n\n[equations]\n{equations}");
+        let mut text = format!("boundary = {boundary}\n");
+        if self.repeats_end(0) || self.repeats_end(1) {
+            let axes =
+                Vec::from_iter((0..2).filter(|&i| self.repeats_end(i)).map(|i| AXIS_NAMES[i]));
+            text += &format!("repeated_end = {axes:?}\n");
+        }
+        text += &format!("accuracy = {accuracy}\n\n[equations]\n{equations}");
         write_atomically(path.as_ref(), |file| Ok(file.write_all(text.as_bytes())?))
     }
 
@@ -141,7 +156,8 @@ impl Law {
         for name in fields {
             let others: Vec<String> =
                 fields.iter().filter(|other| *other != name).cloned().collect();
-            let is_derivative = !others.is_empty() && parse_polynomial(name, &others).is_ok();
+            let is_derivative =
+                !others.is_empty() && name.contains('_') && parse_polynomial(name, &others).is_ok();
             ensure!(
                 is_name(name) && !is_derivative,
                 "'{name}' cannot name a field in an equation; rename it with --field NEW={name}"
@@ -161,12 +177,43 @@ impl Law {
                 fields.join(", ")
             )
         })?;
-        let renumber = |factor: &Factor| Factor { field: numbers[factor.field], ..*factor };
-        let terms = self.terms.iter().map(|term| Term {
-            field: numbers[term.field],
-            monomial: Monomial::new(term.monomial.factors().iter().map(renumber)),
+        let mut law = self.substitute(&|atom| match atom {
+            Atom::Factor(factor) => {
+                (Atom::Factor(Factor { field: numbers[factor.field], ..*factor }), 1.0)
+            }
+            other => (other.clone(), 1.0),
         });
-        Ok(Self { fields: fields.to_vec(), terms: terms.collect(), ..self.clone() })
+        law.terms.iter_mut().for_each(|term| term.field = numbers[term.field]);
+        Ok(Self { fields: fields.to_vec(), ..law })
+    }
+
+    /// The same law for the fields of `data`, aware of any periodic end point that `data` repeats.
+    pub fn for_data(&self, data: &Dataset) -> Result<Self> {
+        let mut law = self.for_fields(&data.fields)?;
+        for axis in 0..data.grid.space.len() {
+            law.repeated_end[axis] |= data.repeats_end(axis);
+        }
+        Ok(law)
+    }
+
+    /// Whether `axis` is periodic and ends on its first point again.
+    pub fn repeats_end(&self, axis: usize) -> bool {
+        self.repeated_end[axis] && self.boundary.along(axis) == Boundary::Periodic
+    }
+
+    /// The law with each coordinate and factor replaced by a multiple of another.
+    pub fn substitute(&self, replace: &dyn Fn(&Atom) -> (Atom, f64)) -> Self {
+        let replaced = self.terms.iter().zip(&self.coefficients).map(|(term, coefficient)| {
+            let (monomial, scale) = term.monomial.substitute(replace);
+            (Term { field: term.field, monomial }, coefficient * scale)
+        });
+        let (terms, coefficients) = replaced.unzip();
+        Self { terms, coefficients, ..self.clone() }
+    }
+
+    /// Whether any term reads the coordinate of this number.
+    pub fn reads_coordinate(&self, axis: usize) -> bool {
+        self.terms.iter().any(|term| term.monomial.all_atoms().contains(&&Atom::Coordinate(axis)))
     }
 
     /// The same law without the terms whose coefficient is zero.
@@ -187,20 +234,10 @@ impl Law {
     }
 
     fn right_side(&self, field: usize, number: impl Fn(f64) -> String) -> String {
-        let mut text = String::new();
-        for (name, coefficient) in &self.named_terms()[field] {
-            text += match (text.is_empty(), *coefficient < 0.0) {
-                (true, false) => "",
-                (true, true) => "-",
-                (false, false) => " + ",
-                (false, true) => " - ",
-            };
-            text += &number(coefficient.abs());
-            if name != "1" {
-                text += &format!("*{name}");
-            }
-        }
-        if text.is_empty() { "0".to_owned() } else { text }
+        write_sum(
+            self.named_terms().swap_remove_index(field).into_iter().flat_map(|(_, terms)| terms),
+            |value| Some(number(value)),
+        )
     }
 }
 

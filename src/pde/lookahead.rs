@@ -39,7 +39,7 @@ impl Solver {
         let [before, middle, after] =
             [0, 1, 2].map(|first| trajectories.slice(1, first..first + inner));
         let halves: Vec<Vec<f64>> =
-            times.windows(3).map(|t| vec![0.0, (t[2] - t[0]) / 2.0]).collect();
+            times.windows(3).map(|t| vec![t[1], t[1] + (t[2] - t[0]) / 2.0]).collect();
         let solution = self.solve(&middle.reshape(&as_jobs), &halves)?;
         let residuals = ((after - before) / 2.0 + &middle).reshape(&as_jobs)
             - solution.states.reshape(&as_jobs);

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Boundary, Factor, Law, Stencil, Tableau};
+use super::{Atom, Boundary, Factor, Law, Monomial, Stencil, Tableau};
 use crate::gpu::{Gpu, Shader, Tiling};
 use crate::tensor::DType;
 
@@ -71,7 +71,7 @@ pub(super) fn lower(
     dtype: DType,
 ) -> Result<Lowered> {
     let factors: IndexSet<Factor> =
-        law.terms.iter().flat_map(|term| term.monomial.factors()).copied().collect();
+        law.terms.iter().flat_map(|term| term.monomial.factors()).collect();
     ensure!(
         points.len() == 2 || factors.iter().all(|factor| factor.orders[1] == 0),
         "the equation has derivatives in y, and the data has no such axis"
@@ -90,10 +90,10 @@ pub(super) fn lower(
         );
     }
 
-    let (mut defines, taps) = equation_defines(law, &factors, &stencils);
+    let (mut defines, taps) = equation_defines(law, &factors, &stencils)?;
     let (fields, stages, cells) =
         (law.fields.len(), tableau.b.len(), points.iter().product::<usize>());
-    let cell_work = law.terms.iter().map(|term| 1 + term.monomial.factors().len()).sum::<usize>()
+    let cell_work = law.terms.iter().map(|term| 1 + term.monomial.all_atoms().len()).sum::<usize>()
         + stencils.iter().map(|stencil| 2 * stencil.differences.len()).sum::<usize>()
         + stages * fields;
     let step_work = cells * cell_work * stages;
@@ -137,15 +137,40 @@ pub(super) fn lower(
     Ok(Lowered { defines, slots: Some(slots), step_work: 4 * step_work, most_steps })
 }
 
-/// The terms, the factors that they multiply and the taps that those read, with the taps' count.
-fn equation_defines(law: &Law, factors: &IndexSet<Factor>, stencils: &[Stencil]) -> (Value, usize) {
-    let numbers = |term: &super::Term| {
-        term.monomial.factors().iter().map(|f| factors.get_index_of(f)).collect_vec()
+/// The terms, the factors and calls that they multiply and the taps that those read, with the taps'
+/// count.
+fn equation_defines(
+    law: &Law,
+    factors: &IndexSet<Factor>,
+    stencils: &[Stencil],
+) -> Result<(Value, usize)> {
+    let mut atoms: IndexSet<Atom> = factors.iter().copied().map(Atom::Factor).collect();
+    atoms.extend(law.terms.iter().flat_map(|term| term.monomial.all_atoms()).cloned());
+    let numbers = |monomial: &Monomial| {
+        monomial.atoms().iter().map(|atom| atoms.get_index_of(atom)).collect_vec()
     };
-    let terms =
-        law.terms.iter().map(|term| json!({ "field": term.field, "factors": numbers(term) }));
-    let couplings =
-        law.terms.iter().flat_map(|term| numbers(term).into_iter().map(|f| (term.field, f)));
+    let terms = law
+        .terms
+        .iter()
+        .map(|term| json!({ "field": term.field, "atoms": numbers(&term.monomial) }));
+    let couplings = law.terms.iter().flat_map(|term| {
+        term.monomial.factors().map(|factor| (term.field, factors.get_index_of(&factor)))
+    });
+    let mut calls = Vec::new();
+    for (number, atom) in atoms.iter().enumerate() {
+        let Atom::Call(function, sum) = atom else { continue };
+        ensure!(
+            sum.iter().all(|(_, value)| (value.0 as f32).is_finite()),
+            "a number within {}() is too large",
+            function.name()
+        );
+        let sum = sum
+            .iter()
+            .map(|(part, value)| json!({ "coefficient": value.0, "atoms": numbers(part) }));
+        calls.push(
+            json!({ "number": number, "function": function.name(), "sum": sum.collect_vec() }),
+        );
+    }
 
     let mut taps = IndexSet::new();
     let mut lower_factor = |(factor, stencil): (&Factor, &Stencil)| {
@@ -159,11 +184,12 @@ fn equation_defines(law: &Law, factors: &IndexSet<Factor>, stencils: &[Stencil])
     let defines = json!({
         "fields": law.fields.len(),
         "terms": terms.collect_vec(),
+        "calls": calls,
         "couplings": couplings.unique().collect_vec(),
         "factors": factors,
         "taps": taps.iter().map(|(field, offset)| json!({ "field": field, "offset": offset })).collect_vec(),
     });
-    (defines, taps.len())
+    Ok((defines, taps.len()))
 }
 
 /// How many strips a line is cut into.

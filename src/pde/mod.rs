@@ -1,5 +1,6 @@
 //! Equations as data, and the differentiable solver that runs them.
 
+mod embedding;
 mod law;
 mod lookahead;
 mod lowering;
@@ -21,5 +22,5 @@ pub use solver::{Directions, Outcome, Solution, Solver, SolverSettings};
 pub use stencil::Stencil;
 pub use systems::{GenerateOptions, System};
 pub use tableau::Tableau;
-pub use term::{Factor, Monomial, Term};
+pub use term::{Atom, COORDINATES, Factor, Function, Monomial, TIME, Term};
 pub use units::Units;

@@ -4,13 +4,13 @@
 //! sum     = product {("+" | "-") product}
 //! product = power {("*" | "/") power}
 //! power   = {"+" | "-"} atom [("^" | "**") digits]
-//! atom    = number | field ["_" axes] | "(" sum ")"
+//! atom    = number | field ["_" axes] | "x" | "y" | "t" | "pi" | [function] "(" sum ")"
 //! ```
 
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 
-use super::{Factor, Monomial};
+use super::{Atom, COORDINATES, Factor, Function, Monomial};
 
 const MAX_NESTING: usize = 32;
 const MAX_TERMS: usize = 1000;
@@ -45,7 +45,7 @@ fn constant(value: f64) -> Polynomial {
 }
 
 fn accumulate(sum: &mut Polynomial, monomial: Monomial, coefficient: f64) -> Result<()> {
-    ensure!(monomial.factors().len() <= MAX_DEGREE, "a term has more than {MAX_DEGREE} factors");
+    ensure!(monomial.atoms().len() <= MAX_DEGREE, "a term has more than {MAX_DEGREE} factors");
     *sum.entry(monomial).or_default() += coefficient;
     ensure!(sum.len() <= MAX_TERMS, "it has more than {MAX_TERMS} terms");
     Ok(())
@@ -54,7 +54,7 @@ fn accumulate(sum: &mut Polynomial, monomial: Monomial, coefficient: f64) -> Res
 fn multiply(left: &Polynomial, right: &Polynomial) -> Result<Polynomial> {
     let mut product = Polynomial::new();
     for ((a, x), (b, y)) in itertools::iproduct!(left, right) {
-        accumulate(&mut product, Monomial::new([a.factors(), b.factors()].concat()), x * y)?;
+        accumulate(&mut product, Monomial::new([a.atoms(), b.atoms()].concat()), x * y)?;
     }
     Ok(product)
 }
@@ -139,15 +139,31 @@ impl<'a> Parser<'a> {
         }
         let name = self.take_while(is_name_character);
         ensure!(!name.is_empty(), "expected a number or a field before '{}'", self.rest.trim());
-        let factor = self.factor(name).with_context(|| {
-            format!(
-                "unknown term '{name}'; write one of the fields {} or a derivative such as {}_xx, \
-                 up to order {MAX_ORDER}",
+        let function = Function::ALL.into_iter().find(|function| function.name() == name);
+        if let Some(function) = function.filter(|_| self.rest.trim_start().starts_with('(')) {
+            return self.call(function);
+        }
+        let coordinate = COORDINATES.iter().position(|&own| own == name).map(Atom::Coordinate);
+        match self.factor(name).map(Atom::Factor).or(coordinate) {
+            Some(atom) => Ok(Polynomial::from([(Monomial::new([atom]), 1.0)])),
+            None if name == "pi" => Ok(constant(std::f64::consts::PI)),
+            None => bail!(
+                "unknown term '{name}'; write one of the fields {}, a derivative such as {}_xx up \
+                 to order {MAX_ORDER}, x, y, t, or sin, cos, exp or abs of something in brackets",
                 self.fields.join(", "),
                 self.fields[0]
-            )
-        })?;
-        Ok(Polynomial::from([(Monomial::new([factor]), 1.0)]))
+            ),
+        }
+    }
+
+    fn call(&mut self, function: Function) -> Result<Polynomial> {
+        let argument = self.atom()?;
+        ensure!(argument.values().all(|value| value.is_finite()), "a coefficient is not finite");
+        if argument.keys().all(|monomial| monomial.atoms().is_empty()) {
+            return Ok(constant(function.at(argument.values().sum())));
+        }
+        let sum = argument.into_iter().map(|(monomial, value)| (monomial, value.into())).collect();
+        Ok(Polynomial::from([(Monomial::new([Atom::Call(function, sum)]), 1.0)]))
     }
 
     fn factor(&self, name: &str) -> Option<Factor> {

@@ -134,7 +134,6 @@ pub fn simulate(
     options: &SimulateOptions,
     progress: &dyn Progress,
 ) -> Result<Simulation> {
-    let law = law.for_fields(&start.fields)?;
     let (samples, frames) = (start.samples(), start.grid.times.len());
     ensure!(frames > 1, "the data has only one time, so there is none to advance to");
     let firsts: Vec<f64> =
@@ -143,8 +142,8 @@ pub fn simulate(
 
     // Later frames may be placeholders, so they have no say in the units.
     let first_grid = Grid { times: vec![0.0], ..start.grid.clone() };
-    let units =
-        Units::new(&start.grid, &Dataset::new(first_grid, start.fields.clone(), firsts).moments());
+    let firsts = Dataset::new(first_grid, start.fields.clone(), firsts);
+    let (law, units) = (law.for_data(&firsts)?, Units::new(&start.grid, &firsts.moments()));
     let dtype = options.dtype_on(gpu);
     let runners = vec![options.settings(dtype, &units, progress)];
     let mut race =

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::embedding::Embedding;
 use super::lowering::lower;
 use super::rounds::{Engine, Keep, Run};
 use super::{Law, Tableau};
@@ -90,17 +91,6 @@ impl Solution {
         shape[0] = flags.len();
         tensor.masked(&Tensor::from_f64(tensor.gpu(), &shape, tensor.dtype(), &flags))
     }
-
-    fn join(parts: Vec<Solution>) -> Self {
-        Self {
-            states: Tensor::concat(
-                &Vec::from_iter(parts.iter().map(|part| part.states.clone())),
-                0,
-            ),
-            outcomes: parts.iter().flat_map(|part| part.outcomes.clone()).collect(),
-            steps: parts.iter().map(|part| part.steps).sum(),
-        }
-    }
 }
 
 /// Directions in which to differentiate a solution forwards. One left out does not change.
@@ -116,6 +106,7 @@ pub struct Directions<'a> {
 #[derive(Clone)]
 pub struct Solver {
     engine: Rc<Engine>,
+    embedding: Rc<Embedding>,
     coefficients: Tensor,
     /// What each coefficient is multiplied by so that the kernels can take the spacing as one.
     per_spacing: Tensor,
@@ -131,14 +122,17 @@ impl Solver {
         ensure!(!law.terms.is_empty(), "the equation has no terms");
         ensure!(dtype == DType::F32 || gpu.has_f64(), "{} has no f64", gpu.summary().name);
         let tableau = Tableau::named(&settings.method)?;
-        let lowered = lower(gpu, law, &grid.points(), tableau, dtype)?;
-        let spacing = grid.spacing();
-        let per_spacing = Vec::from_iter(law.terms.iter().map(|t| t.monomial.per_length(&spacing)));
+        let (spacing, embedding) = (grid.spacing(), Embedding::new(law, grid)?);
+        let unit_spacing = Law { coefficients: vec![1.0; law.terms.len()], ..law.clone() }
+            .substitute(&|atom| (atom.clone(), atom.per_length(&spacing)));
+        let lowered =
+            lower(gpu, &embedding.law(&unit_spacing), &embedding.points(), tableau, dtype)?;
         let upload = |values: &[f64]| Tensor::from_f64(gpu, &[values.len()], dtype, values);
         Ok(Self {
             engine: Rc::new(Engine { lowered, settings: settings.clone(), tableau }),
+            embedding: Rc::new(embedding),
             coefficients: upload(&law.coefficients),
-            per_spacing: upload(&per_spacing),
+            per_spacing: upload(&unit_spacing.coefficients),
             frame_shape: [grid.points(), vec![law.fields.len()]].concat(),
         })
     }
@@ -160,7 +154,8 @@ impl Solver {
     /// The result is differentiable in the states and the coefficients. The gradient is that of
     /// the steps taken, with their sizes held constant.
     pub fn solve(&self, states: &Tensor, times: &[Vec<f64>]) -> Result<Solution> {
-        let coefficients = &self.coefficients * &self.per_spacing;
+        let coefficients = self.embedding.coefficients(&self.coefficients * &self.per_spacing, 1.0);
+        let states = &self.embed(states, times);
         let traced = states.is_traced() || coefficients.is_traced();
         let keep = if traced { Keep::States } else { Keep::Nothing };
         let copies = if traced { self.engine.round_steps(keep) } else { 1 };
@@ -175,7 +170,7 @@ impl Solver {
             });
             parts.push(solution);
         }
-        Ok(Solution::join(parts))
+        Ok(self.join(parts))
     }
 
     /// As [`solve`](Self::solve), off the tape, and with the derivative of the outputs along each
@@ -188,23 +183,46 @@ impl Solver {
     ) -> Result<(Solution, Tensor)> {
         let given = directions.states.or(directions.coefficients).expect("no directions given");
         let count = given.shape()[0];
-        let coefficients = self.coefficients.detach() * &self.per_spacing;
+        let coefficients =
+            self.embedding.coefficients(self.coefficients.detach() * &self.per_spacing, 1.0);
+        let states = &self.embed(states, times);
         let coefficient_tangents = match directions.coefficients {
-            Some(tangents) => tangents.detach() * &self.per_spacing,
+            Some(tangents) => {
+                self.embedding.coefficients(tangents.detach() * &self.per_spacing, 0.0)
+            }
             None => states.full_as(&[count, coefficients.size()], 0.0),
         };
         let (mut parts, mut tangents) = (Vec::new(), Vec::new());
         for jobs in self.batches(states, count * (times[0].len() - 1)) {
             let states = states.detach().slice(0, jobs.clone());
             let state_tangents = match directions.states {
-                Some(tangents) => tangents.detach().slice(1, jobs.clone()).duplicate(),
+                Some(tangents) => self
+                    .embedding
+                    .embed(&tangents.detach().slice(1, jobs.clone()), None)
+                    .duplicate(),
                 None => states.full_as(&[&[count], states.shape()].concat(), 0.0),
             };
             let (solution, run) = self.run(&states, &coefficients, times, jobs, Keep::Steps)?;
             tangents.push(run.push_forward(&state_tangents, &coefficient_tangents));
             parts.push(solution);
         }
-        Ok((Solution::join(parts), Tensor::concat(&tangents, 1)))
+        Ok((self.join(parts), self.embedding.extract(Tensor::concat(&tangents, 1))))
+    }
+
+    fn embed(&self, states: &Tensor, times: &[Vec<f64>]) -> Tensor {
+        assert_eq!(states.shape()[1..], self.frame_shape, "states do not fit the solver's grid");
+        assert_eq!(states.dtype(), self.coefficients.dtype(), "states and solver differ in type");
+        let starts = times.iter().cycle().take(states.shape()[0]).map(|times| times[0]);
+        self.embedding.embed(states, Some(&Vec::from_iter(starts)))
+    }
+
+    fn join(&self, parts: Vec<Solution>) -> Solution {
+        let states = Vec::from_iter(parts.iter().map(|part| part.states.clone()));
+        Solution {
+            states: self.embedding.extract(Tensor::concat(&states, 0)),
+            outcomes: parts.iter().flat_map(|part| part.outcomes.clone()).collect(),
+            steps: parts.iter().map(|part| part.steps).sum(),
+        }
     }
 
     /// Splits the jobs so that `copies` of each batch's states, or its steps, fit one buffer.
@@ -213,8 +231,6 @@ impl Solver {
         states: &Tensor,
         copies: usize,
     ) -> impl Iterator<Item = Range<usize>> + use<> {
-        assert_eq!(states.shape()[1..], self.frame_shape, "states do not fit the solver's grid");
-        assert_eq!(states.dtype(), self.coefficients.dtype(), "states and solver differ in type");
         let jobs = states.shape()[0];
         let job_values =
             (copies * states.size() / jobs).max(2 * self.engine.round_steps(Keep::Steps));

@@ -1,6 +1,6 @@
 //! Central differences on a grid of unit spacing.
 
-use itertools::iproduct;
+use itertools::{iproduct, izip};
 
 use super::{Boundaries, Boundary};
 
@@ -74,21 +74,31 @@ impl Stencil {
             return field.to_vec();
         }
         let extents = [points[0], points.get(1).copied().unwrap_or(1)].map(|n| n as isize);
-        let value = |[i, j]: [isize; 2]| {
-            if (0..extents[0]).contains(&i) && (0..extents[1]).contains(&j) {
-                return field[(i * extents[1] + j) as usize];
+        let radius = [0, 1].map(|axis| self.radius(axis) as isize);
+        let width = extents[1] + 2 * radius[1];
+        let mut padded = Vec::with_capacity(((extents[0] + 2 * radius[0]) * width) as usize);
+        for (i, j) in
+            iproduct!(-radius[0]..extents[0] + radius[0], -radius[1]..extents[1] + radius[1])
+        {
+            let at = |i: isize, j: isize| field[(i * extents[1] + j) as usize];
+            padded.push(if (0..extents[0]).contains(&i) && (0..extents[1]).contains(&j) {
+                at(i, j)
+            } else {
+                let rows = ghost(i, extents[0], boundaries.along(0));
+                let columns = ghost(j, extents[1], boundaries.along(1));
+                iproduct!(rows, columns).map(|((i, a), (j, b))| a * b * at(i, j)).sum()
+            });
+        }
+        // Each difference is one pass along the padded rows. What falls between the rows is dropped.
+        let from =
+            |[i, j]: [isize; 2]| &padded[((i + radius[0]) * width + j + radius[1]) as usize..];
+        let mut sums = vec![0.0; (extents[0] * width - 2 * radius[1]) as usize];
+        for difference in &self.differences {
+            for (sum, to, from) in izip!(&mut sums, from(difference.to), from(difference.from)) {
+                *sum += difference.weight * (to - from);
             }
-            let rows = ghost(i, extents[0], boundaries.along(0));
-            let columns = ghost(j, extents[1], boundaries.along(1));
-            iproduct!(rows, columns)
-                .map(|((i, a), (j, b))| a * b * field[(i * extents[1] + j) as usize])
-                .sum()
-        };
-        let at = |(i, j): (isize, isize)| {
-            let shifted = |offset: [isize; 2]| value([i + offset[0], j + offset[1]]);
-            self.differences.iter().map(|d| d.weight * (shifted(d.to) - shifted(d.from))).sum()
-        };
-        iproduct!(0..extents[0], 0..extents[1]).map(at).collect()
+        }
+        sums.chunks(width as usize).flat_map(|row| &row[..extents[1] as usize]).copied().collect()
     }
 }
 

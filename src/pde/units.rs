@@ -1,7 +1,7 @@
 //! Working units, in which fields, grid steps and frame steps are all about one. They keep f32 in
 //! range and make tolerances independent of the units that the data came in.
 
-use super::Law;
+use super::{Atom, Law};
 use crate::data::{Dataset, Grid};
 
 /// The size of one working unit of each quantity, in the data's units. All are powers of two, so
@@ -41,15 +41,6 @@ impl Units {
         Self::new(&data.grid, &data.moments())
     }
 
-    /// The units that `data` is already in.
-    pub fn unchanged(data: &Dataset) -> Self {
-        Self {
-            fields: vec![1.0; data.fields.len()],
-            length: vec![1.0; data.grid.space.len()],
-            time: 1.0,
-        }
-    }
-
     /// The units that convert back.
     pub fn inverse(&self) -> Self {
         let invert = |sizes: &[f64]| sizes.iter().map(|size| size.recip()).collect();
@@ -71,11 +62,22 @@ impl Units {
 
     /// `law` in these units.
     pub fn law(&self, law: &Law) -> Law {
-        let coefficients = law.terms.iter().zip(&law.coefficients).map(|(term, coefficient)| {
-            let size: f64 = term.monomial.factors().iter().map(|f| self.fields[f.field]).product();
-            let size = size * term.monomial.per_length(&self.length);
-            coefficient * size * self.time / self.fields[term.field]
+        let mut law = law.substitute(&|atom| {
+            let size = match atom {
+                Atom::Factor(factor) => self.fields[factor.field] * atom.per_length(&self.length),
+                Atom::Coordinate(axis) => *self.length.get(*axis).unwrap_or(&self.time),
+                Atom::Call(..) => 1.0,
+            };
+            (atom.clone(), size)
         });
-        Law { coefficients: coefficients.collect(), ..law.clone() }
+        for (term, coefficient) in law.terms.iter().zip(&mut law.coefficients) {
+            *coefficient *= self.time / self.fields[term.field];
+        }
+        law
+    }
+
+    /// `data` in these units.
+    pub fn dataset(&self, data: &Dataset) -> Dataset {
+        Dataset::new(self.grid(&data.grid), data.fields.clone(), self.values(data.flat()))
     }
 }

@@ -10,7 +10,9 @@ use super::compare::{
 };
 use crate::data::Grid;
 use crate::gpu::Gpu;
-use crate::pde::{Boundary, Directions, Factor, Law, Outcome, Solver, SolverSettings, Tableau};
+use crate::pde::{
+    Atom, Boundary, Directions, Factor, Law, Outcome, Solver, SolverSettings, Tableau,
+};
 use crate::tensor::{DType, Tape, Tensor};
 
 const SPACING: [f64; 2] = [0.5, 0.75];
@@ -23,6 +25,8 @@ type Matrices = std::collections::HashMap<(usize, usize), Array2<f64>>;
 const PLANE: &str = "u = '0.1*u_xx + 0.2*u_yy + 0.05*v_xy - v*u_y'\nv = '1 - u*v_x + 0.1*v_yy'";
 /// Too many terms to unroll, so this line is solved in memory.
 const LONG: &str = "u = '0.3*u_xx + 0.02*(1 + u + 0.1*u_x)^4 - 0.1*u^5'";
+
+const CALLS: &str = "u = '0.3*u_xx + sin(2*u - cos(u_x))*u - exp(-u^2) + 0.1*abs(u - 9)*u_x'";
 
 /// A problem that both sides solve.
 #[derive(Clone)]
@@ -53,6 +57,7 @@ pub(super) fn cases(has_f64: bool) -> Vec<Case> {
         ("zero-flux", problem(BURGERS, "'zero-flux'", 6, &[21])),
         ("coupled", problem(COUPLED, "'periodic'", 4, &[17])),
         ("wide fixed", problem(BURGERS, "'fixed'", 8, &[10])),
+        ("calls", problem(CALLS, "'periodic'", 2, &[9])),
         ("long", problem(LONG, "'fixed'", 4, &[11])),
         ("periodic plane", problem(PLANE, "'periodic'", 2, &[17, 16])),
         ("walled plane", problem(PLANE, "{ x = 'fixed', y = 'zero-flux' }", 4, &[6, 9])),
@@ -160,12 +165,15 @@ impl Problem {
         let mut rates = states * 0.0;
         for (term, &coefficient) in self.law.terms.iter().zip(coefficients) {
             let mut rate = rates.index_axis_mut(Axis(states.ndim() - 1), term.field);
-            let constant = Array::from_elem(rate.shape(), coefficient);
-            rate += &term
-                .monomial
-                .factors()
-                .iter()
-                .fold(constant, |product, &f| product * self.factor(states, f, matrices));
+            let mut values = std::collections::HashMap::new();
+            for factor in term.monomial.factors() {
+                values.insert(
+                    Atom::Factor(factor),
+                    Vec::from_iter(self.factor(states, factor, matrices)),
+                );
+            }
+            let product = term.monomial.evaluate(rate.len(), &|atom| &values[atom]);
+            rate.iter_mut().zip(product).for_each(|(rate, value)| *rate += coefficient * value);
         }
         for axis in
             (0..self.points.len()).filter(|&axis| self.law.boundary.along(axis) == Boundary::Fixed)
