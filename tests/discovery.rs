@@ -77,7 +77,7 @@ fn a_repeated_end_point_is_noticed_and_simulated() {
     let data = drifting_waves(65);
     let law = found(&data).law;
     assert!(law.repeats_end(0), "{law}");
-    let simulated = simulate(&gpu(), &law, &data, &Default::default(), &()).unwrap();
+    let simulated = simulate(&gpu(), &law, &data, &Default::default(), &()).unwrap().data;
     assert!(score(&simulated, &data, None).unwrap().relative_l2 < 1e-4);
 }
 
@@ -104,7 +104,7 @@ fn offered_terms_in_time_place_and_functions_are_found_and_simulated() {
     let options = DiscoverOptions { terms, ..Default::default() };
     let found = discover(&gpu(), &data, &options, &()).unwrap().law;
     assert_same_terms(&found, &law("periodic", 2, "u = 'u*sin(x) - t*u'"), 1e-4);
-    let simulated = simulate(&gpu(), &found, &data, &Default::default(), &()).unwrap();
+    let simulated = simulate(&gpu(), &found, &data, &Default::default(), &()).unwrap().data;
     assert!(score(&simulated, &data, None).unwrap().relative_l2 < 1e-4);
 }
 

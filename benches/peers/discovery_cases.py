@@ -130,7 +130,9 @@ def main(program: str, folder: Path, pattern: str, seeds: int) -> None:
                 from pysindy_peer import fit
 
                 for weak in (False, True):
-                    cells.append(cell(partial(fit, truth=truth, weak=weak, judge=worst_error), datasets[:1]))
+                    cells.append(
+                        cell(partial(fit, truth=truth, weak=weak, judge=worst_error), datasets[:1])
+                    )
             print(f"| {name} | {level:.0%} | {' | '.join(cells)} |", flush=True)
 
 

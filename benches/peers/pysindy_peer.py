@@ -1,4 +1,4 @@
-"""PySINDy on a discovery case. It is given an advantage: of many thresholds, the best one counts."""
+"""PySINDy on a discovery case, with an advantage: of many thresholds, the best one counts."""
 
 import re
 import warnings

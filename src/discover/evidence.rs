@@ -46,11 +46,17 @@ impl Evidence {
             + self.floor()
     }
 
+    /// The standard deviation that noise in the terms gives the difference of two misfits.
+    fn scatter(&self, a: &Subset, b: &Subset) -> f64 {
+        (8.0 * self.regression.noise_between(a, b)).sqrt()
+    }
+
     /// The smallest of `subsets`, which are in order of size, that no larger one clearly beats.
     pub fn choose<'a>(&self, subsets: &'a [Subset], term_cost: f64) -> &'a Subset {
         let beats = |large: &Subset, small: &Subset| {
             let extra = large.support.len() - small.support.len();
-            small.misfit - large.misfit > self.price(extra, large.misfit, term_cost)
+            let scatter = self.scatter(small, large);
+            small.misfit - large.misfit > self.price(extra, large.misfit, term_cost) + scatter
         };
         let stands = |&i: &usize| !subsets[i + 1..].iter().any(|large| beats(large, &subsets[i]));
         &subsets[(0..subsets.len()).find(stands).expect("nothing beats the largest")]
@@ -70,10 +76,9 @@ impl Evidence {
             let extra = (rival.support.len() - chosen.support.len()) as f64;
             rival.misfit - chosen.misfit + SIGNIFICANT * self.variance() * extra
         };
-        // Noise in the terms that differ scatters the lag: this allows three deviations of that.
         let margin = |rival: &Subset| {
-            let scatter = 8.0 * self.regression.noise_between(rival, chosen).sqrt();
-            (INDISTINCT + scatter) * self.variance()
+            INDISTINCT * self.variance()
+                + 3.0 * self.scatter(rival, chosen)
                 + 0.2 * self.excess(chosen.misfit)
                 + self.floor()
         };

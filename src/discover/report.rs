@@ -134,7 +134,8 @@ impl std::fmt::Display for Discovery {
             let with = with.join(" and ");
             write!(
                 f,
-                "\nrival: {with} in place of {without} in {field}_t has {misfit_ratio:.4} times the misfit"
+                "\nrival: {with} in place of {without} in {field}_t has {misfit_ratio:.*} times the misfit",
+                if *misfit_ratio < 10.0 { 3 } else { 0 }
             )?;
         }
         Ok(())

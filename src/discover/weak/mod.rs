@@ -92,7 +92,9 @@ impl FieldFit {
         let top = bands.iter().map(|band| band.pitch).max().unwrap_or(0);
         let pitches = (0..=top).rev().step_by(2).collect_vec();
         let fits = pitches.into_par_iter().map(|pitch| Self::settled(&terms, bands.clone(), pitch));
-        let better = |best: Self, next: Self| if next.lead_over(&best) > 1.0 { next } else { best };
+        let better = |best: Self, next: Self| {
+            if next.information() > 1.01 * best.information() { next } else { best }
+        };
         let mut best =
             fits.collect::<Vec<_>>().into_iter().reduce(better).expect("there is a band");
         best.prefer_own_derivatives(library, field);
@@ -134,6 +136,20 @@ impl FieldFit {
             chosen = evidence.choose(&subsets, term_cost).clone();
         }
         Self { bands, weights, evidence, chosen }
+    }
+
+    fn leaves_only_noise(&self) -> bool {
+        self.evidence.excess(self.chosen.misfit) == 0.0
+    }
+
+    /// How much the equation tells about the field's change, over the bands where it tells anything.
+    fn information(&self) -> f64 {
+        let (fitted, last) = (&self.chosen.coefficients, self.chosen.coefficients.len());
+        let told = |band: &Band| {
+            let share = sum_of_squares(&band.gram, fitted) / band.gram[(last, last)];
+            -band.rows * share.clamp(1e-12, 1.0).ln()
+        };
+        self.bands.iter().filter(|band| signal_share(band) > 0.0).map(told).sum()
     }
 
     /// By how much this fits better than `other`, beyond the price of its extra terms and of one
@@ -187,8 +203,7 @@ impl WeakFit {
 
     /// Whether the misfit is no more than the noise might be.
     pub fn leaves_only_noise(&self) -> bool {
-        self.is_settled()
-            && self.fields.iter().all(|fit| fit.evidence.excess(fit.chosen.misfit) == 0.0)
+        self.is_settled() && self.fields.iter().all(FieldFit::leaves_only_noise)
     }
 
     /// Whether what is left is too small for any correction to matter.
@@ -251,8 +266,9 @@ impl<'a> WeakForm<'a> {
         });
         let better = |best: WeakFit, next: WeakFit| {
             let lead: f64 = izip!(&next.fields, &best.fields).map(|(a, b)| a.lead_over(b)).sum();
+
             let is_simpler = next.law.terms.len() < best.law.terms.len();
-            if lead > f64::from(!is_simpler) { next } else { best }
+            if lead > if is_simpler { -2.0 } else { 1.0 } { next } else { best }
         };
         fits.reduce(better).expect("one order fits the grid")
     }
