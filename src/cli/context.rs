@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
-use fieldwright::data::{Layout, Selection, check_writable};
+use fieldwright::data::{Layout, Readings, Selection, check_writable, is_table};
 use fieldwright::diffusion::{GuidanceKind, GuidanceSchedule, GuidanceSettings, Prior};
 use fieldwright::gpu::Options;
 use fieldwright::pde::{Boundaries, Boundary, Law};
@@ -112,6 +112,20 @@ impl Reading {
 
     pub fn open_some(&self, path: Option<&PathBuf>, context: &Context) -> Result<Option<Dataset>> {
         path.map(|path| self.open(path, context)).transpose()
+    }
+
+    /// Readings on the grid of `result`: a dataset, or a table with each at its nearest point.
+    pub fn readings(
+        &self,
+        path: Option<&PathBuf>,
+        result: &Dataset,
+        context: &Context,
+    ) -> Result<Option<Dataset>> {
+        let Some(table) = path.filter(|path| is_table(path)) else {
+            return self.open_some(path, context);
+        };
+        let readings = Readings::open(table, &result.grid, &result.fields, &result.labels)?;
+        Ok(Some(readings.at_times(result.grid.times.clone())?.snapped()))
     }
 
     /// A dataset that must be complete.

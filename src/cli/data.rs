@@ -174,6 +174,11 @@ pub fn describe_score(score: &data::Score) -> String {
             .map(|error| format!("relative L2 error of one draw: {error:.3e}")),
     );
     lines.extend(score.spread.map(|spread| format!("spread of the draws: {spread:.3e}")));
+    lines.extend(
+        score
+            .coverage
+            .map(|share| format!("truth within 1.645 spreads: {:.1}% of points", 100.0 * share)),
+    );
     lines.join("\n")
 }
 
@@ -181,7 +186,7 @@ impl Score {
     pub fn run(self, context: &Context) -> Result<Report> {
         let (result, truth) =
             (self.reading.open(&self.result, context)?, self.reading.open(&self.truth, context)?);
-        let observed = self.reading.open_some(self.observed.as_ref(), context)?;
+        let observed = self.reading.readings(self.observed.as_ref(), &result, context)?;
         let score = data::score(&result, &truth, observed.as_ref()).with_context(|| {
             format!("cannot score {} against {}", self.result.display(), self.truth.display())
         })?;
@@ -216,7 +221,7 @@ impl Plot {
         )?;
         let data = self.reading.open(&self.file, context)?;
         let truth = self.reading.open_some(self.truth.as_ref(), context)?;
-        let observed = self.reading.open_some(self.observed.as_ref(), context)?;
+        let observed = self.reading.readings(self.observed.as_ref(), &data, context)?;
         let figure = Figure {
             data: &data,
             truth: truth.as_ref(),

@@ -15,7 +15,7 @@ use serde_json::json;
 use super::Report;
 use super::context::{Context, check_output, count, create_folder, positive};
 use super::data::describe_score;
-use super::sample::{keep, reconstruct_options};
+use super::sample::{describe, keep, reconstruct_options};
 
 const HISTORY: usize = 1000;
 const OBSERVED_SHARE: f64 = 0.05;
@@ -71,9 +71,10 @@ impl Demo {
         json["terms"] = json!(model.law.as_ref().map(Law::named_terms));
         write_atomically(&file("errors.json"), |out| Ok(writeln!(out, "{json:#}")?))?;
         let text = format!(
-            "true equation:  {}\nfound:          {}\n{}\nsee {}",
+            "true equation:  {}\nfound:          {}\n{}\n{}\nsee {}",
             System::Burgers.law(),
             model.law.map_or("none".to_owned(), |law| law.to_string()),
+            describe(&result).join("\n"),
             describe_score(&score),
             file("reconstruction.png").display()
         );

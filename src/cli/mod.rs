@@ -6,6 +6,7 @@ mod demo;
 mod device;
 mod learn;
 mod progress;
+mod readings;
 mod reproduce;
 mod sample;
 mod tune;

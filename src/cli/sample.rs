@@ -5,37 +5,66 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 use clap::Args;
 use fieldwright::diffusion::{
-    GuidanceKind, GuidanceSchedule, GuidanceSettings, Preset, Prior, TrainOptions,
+    GuidanceKind, GuidanceSchedule, GuidanceSettings, Preset, Prior, PriorDescription, TrainOptions,
 };
 use fieldwright::discover::DiscoverOptions;
 use fieldwright::impute::{Imputation, ImputeOptions, impute};
 use fieldwright::pde::Law;
 use fieldwright::{Dataset, Model, ReconstructOptions};
-use serde_json::json;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use serde_json::{Value, json};
 
 use super::Report;
 use super::context::{
     Context, Reading, check_output, count, create_folder, not_negative, positive,
 };
 use super::data::wrote;
+use super::readings::Observations;
 
 pub const LAW_FILE: &str = "law.toml";
 pub const PRIOR_FILE: &str = "prior.safetensors";
 
-fn save(imputation: &Imputation, path: &Path) -> Result<String> {
-    imputation.estimate.save(path)?;
-    let mut text = wrote(path, &imputation.estimate);
-    if imputation.failed_intervals > 0.0 {
-        let percent = 100.0 * imputation.failed_intervals;
-        text += &format!(
-            "\n{percent:.2}% of the solver's intervals failed, and did not guide their step"
-        );
-    }
-    if imputation.retried_draws > 0 {
-        text +=
-            &format!("\n{} draws were made again with weaker guidance", imputation.retried_draws);
-    }
-    Ok(text)
+/// What a user should know about a result.
+pub fn describe(imputation: &Imputation) -> Vec<String> {
+    let Imputation { estimate, failed_intervals, retried_draws, failed_draws, unlike, .. } =
+        imputation;
+    let noise = imputation.noise.as_ref().map(|levels| {
+        let levels = estimate
+            .fields
+            .iter()
+            .zip(levels)
+            .map(|(name, level)| format!("{level:.1e} in {name}"));
+        format!("noise, with what the model misses: {}", levels.format(", "))
+    });
+    let percent = 100.0 * failed_intervals;
+    let lines = [
+        imputation.plan.as_ref().map(ToString::to_string),
+        noise,
+        (percent > 0.0).then(|| format!("{percent:.2}% of the solver's intervals failed, and did not guide their step")),
+        (*retried_draws > 0).then(|| format!("{retried_draws} draws were made again with weaker guidance")),
+        (*failed_draws > 0).then(|| format!("the solver failed on {failed_draws} refined draws")),
+        (!unlike.is_empty()).then(|| format!("warning: the readings of samples {unlike:?} are unlike anything in the history, so the expected error and the spread may not hold")),
+    ];
+    lines.into_iter().flatten().collect()
+}
+
+/// Writes the result, and reports on it with the keys of `json` too.
+fn save(imputation: &Imputation, path: &Path, mut json: Value) -> Result<Report> {
+    let Imputation { estimate, plan, .. } = imputation;
+    estimate.save(path)?;
+    json["method"] = json!(plan.as_ref().map(|plan| plan.method));
+    json["expected_relative_l2"] = json!(plan.as_ref().map(|plan| plan.expected));
+    json["rehearsal"] = json!(plan.as_ref().map(|plan| {
+        json!({ "linear_gaussian": plan.linear_gaussian, "draws": plan.draws, "refined": plan.refined })
+    }));
+    let noise = imputation.noise.as_ref().map(|levels| estimate.fields.iter().zip(levels));
+    json["noise"] = json!(noise.map(IndexMap::<_, _>::from_iter));
+    json["unlike_history"] = json!(imputation.unlike);
+    json["failed_intervals"] = json!(imputation.failed_intervals);
+    json["retried_draws"] = json!(imputation.retried_draws);
+    json["failed_draws"] = json!(imputation.failed_draws);
+    Ok(Report::new([describe(imputation), vec![wrote(path, estimate)]].concat().join("\n"), json))
 }
 
 /// Saves the files with which `impute` repeats a reconstruction.
@@ -62,7 +91,7 @@ pub fn reconstruct_options(
 
 #[derive(Args)]
 pub struct Reconstruct {
-    /// The readings: a dataset with NaN where nothing was seen
+    /// The readings: a CSV, or a dataset with NaN where nothing was seen
     observed: PathBuf,
     /// Complete past trajectories of the same system
     #[arg(long, value_name = "DATA")]
@@ -79,9 +108,14 @@ pub struct Reconstruct {
     /// Save law.toml and prior.safetensors here, with which impute gives the same result
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
-    /// How many draws to average [default: as many as there is time for]
+    /// How many guided draws to make [default: as many as are useful in the time]
     #[arg(long, value_name = "K", value_parser = count)]
     draws: Option<usize>,
+    /// Keep each draw, as FIELD_draws
+    #[arg(long)]
+    save_draws: bool,
+    #[command(flatten)]
+    observations: Observations,
     /// The prior's size and schedule
     #[arg(long, default_value = "auto")]
     preset: Preset,
@@ -98,12 +132,14 @@ impl Reconstruct {
             check_output(&folder.join(LAW_FILE), data_files)?;
         }
         check_output(&self.output, data_files.into_iter().chain(&self.equation))?;
-        let observed = self.reading.open(&self.observed, context)?;
         let history = self.reading.history(&self.history, context)?;
-        Dataset::check_name(&self.output, observed.fields.len())?;
+        let like = (&history.grid, &history.fields[..], &history.labels);
+        let observed = self.observations.open(&self.observed, like, &self.reading, context)?;
+        Dataset::check_name(&self.output, history.fields.len())?;
         let mut options = reconstruct_options(context, self.minutes, self.preset)?;
         options.law = self.equation.map(|path| self.reading.law(&path)).transpose()?;
         options.draws = self.draws;
+        options.noise = self.observations.noise(&history.fields, &observed)?;
         options.discovery.boundary = self.reading.boundary;
 
         let model = Model::learn(context.gpu()?, &observed, &history, &options, context.progress())
@@ -115,22 +151,22 @@ impl Reconstruct {
                 )
             })?;
         self.keep.map_or(Ok(()), |folder| keep(&model, &folder))?;
-        let imputation = model.impute(&observed, options.seed, context.progress())?;
+        let Model { law, prior } = &model;
+        let options =
+            ImputeOptions { keep_draws: self.save_draws, seed: options.seed, ..Default::default() };
+        let imputation = impute(prior, law.as_ref(), observed, &options, context.progress())?;
         let json = json!({
-                    "terms": model.law.as_ref().map(Law::named_terms),
-                    "training": model.prior.description.training,
-                    "guidance": model.prior.description.tuned.values().next(),
-                    "validation_relative_l2": model.validation.relative_l2,
-                    "failed_intervals": imputation.failed_intervals,
-        "retried_draws": imputation.retried_draws,
+            "terms": law.as_ref().map(Law::named_terms),
+            "training": prior.description.training,
+            "guidance": prior.description.tuned.values().next(),
         });
-        Ok(Report::new(save(&imputation, &self.output)?, json))
+        save(&imputation, &self.output, json)
     }
 }
 
 #[derive(Args)]
 pub struct Impute {
-    /// The readings: a dataset with NaN where nothing was seen
+    /// The readings: a CSV, or a dataset with NaN where nothing was seen
     observed: PathBuf,
     /// A prior from train
     #[arg(long)]
@@ -144,10 +180,12 @@ pub struct Impute {
     /// How the equation guides [default: solver, if there is an equation]
     #[arg(long)]
     guidance: Option<GuidanceKind>,
-    /// Give the guided diffusion draws alone, as impute does anyway
+    /// Give the guided diffusion draws alone, as the paper does
     #[arg(long)]
     no_refine: bool,
-    /// How many draws to average [default: the prior's, or 4]
+    #[command(flatten)]
+    observations: Observations,
+    /// How many draws to make [default: the prior's, or 4]
     #[arg(long, value_name = "K", value_parser = count)]
     draws: Option<usize>,
     /// The sampler's steps [default: the prior's, or 100]
@@ -189,14 +227,22 @@ impl Impute {
             &self.output,
             [&self.observed, &self.prior].into_iter().chain(&self.equation),
         )?;
-        let observed = self.reading.open(&self.observed, context)?;
-        Dataset::check_name(&self.output, observed.fields.len())?;
         let law = self.equation.as_ref().map(|path| self.reading.law(path)).transpose()?;
         let prior = Prior::open(context.gpu()?, &self.prior)?;
+        let PriorDescription { grid, fields, labels, .. } = &prior.description;
+        let observed = self.observations.open(
+            &self.observed,
+            (grid, fields, labels),
+            &self.reading,
+            context,
+        )?;
+        Dataset::check_name(&self.output, fields.len())?;
 
         let mut options = ImputeOptions {
             guidance: self.guidance,
             settings: None,
+            no_refine: self.no_refine,
+            noise: self.observations.noise(fields, &observed)?,
             keep_draws: self.save_draws,
             seed: context.seed(),
         };
@@ -204,16 +250,10 @@ impl Impute {
         let settings = self.settings(context.guidance(&prior, kind, self.schedule)?);
         options.settings = Some(settings);
         context.progress().note(&format!("guidance: {settings}"));
-        let imputation = impute(&prior, law.as_ref(), &observed, &options, context.progress())
+        let imputation = impute(&prior, law.as_ref(), observed, &options, context.progress())
             .with_context(|| {
                 format!("cannot impute {} with {}", self.observed.display(), self.prior.display())
             })?;
-        let json = json!({
-            "kind": kind,
-            "guidance": settings,
-            "failed_intervals": imputation.failed_intervals,
-            "retried_draws": imputation.retried_draws,
-        });
-        Ok(Report::new(save(&imputation, &self.output)?, json))
+        save(&imputation, &self.output, json!({ "kind": kind, "guidance": settings }))
     }
 }

@@ -1,15 +1,13 @@
 //! Trajectories of named fields on one space-time grid.
 
 use std::ops::Range;
-use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use ndarray::{ArrayD, ArrayViewD, Axis, Slice};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use serde::{Deserialize, Serialize};
 
-use super::{Arrays, Layout, mat, numpy, write_atomically};
-use crate::progress::Progress;
+use super::Labels;
 
 /// The names of the axes of space, in order.
 pub const AXIS_NAMES: [&str; 2] = ["x", "y"];
@@ -85,6 +83,8 @@ pub struct Dataset {
     pub spread: Option<ArrayD<f64>>,
     /// For an estimate, the draws themselves: `[sample, draw, t, space..., field]`.
     pub draws: Option<ArrayD<f64>>,
+    /// The names and units that its file gave.
+    pub labels: Labels,
 }
 
 impl Dataset {
@@ -93,71 +93,12 @@ impl Dataset {
         let mut shape = [vec![1], grid.extents(), vec![fields.len()]].concat();
         shape[0] = values.len() / shape.iter().product::<usize>();
         let values = ArrayD::from_shape_vec(shape, values).expect("values fill whole trajectories");
-        Self { grid, fields, values, spread: None, draws: None }
+        Self { grid, fields, values, spread: None, draws: None, labels: Labels::default() }
     }
 
     /// The same fields with other values, on `grid`.
     pub fn like(&self, grid: Grid, values: Vec<f64>) -> Self {
-        Self::new(grid, self.fields.clone(), values)
-    }
-
-    /// Reads an `.npz`, `.npy` or MAT v5 file whose names and lengths settle its layout.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::open_as(path.as_ref(), &Layout::default(), &())
-    }
-
-    /// Reads a file as `layout` says, noting whatever it had to assume.
-    pub fn open_as(path: &Path, layout: &Layout, progress: &dyn Progress) -> Result<Self> {
-        let read = || -> Result<Self> {
-            let bytes = std::fs::read(path)?;
-            let (arrays, is_matlab) = match bytes.as_slice() {
-                [] => bail!("it is empty"),
-                [b'P', b'K', ..] => (numpy::read_npz(&bytes)?, false),
-                [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => {
-                    let array = numpy::read_npy(&bytes)?.context("it does not hold numbers")?;
-                    (Arrays::from([("u".to_owned(), array)]), false)
-                }
-                [b'M', b'A', b'T', b'L', b'A', b'B', ..] => (mat::read_mat(&bytes)?, true),
-                _ => bail!("it is not an .npz, .npy or MAT v5 file; save it with numpy.savez"),
-            };
-            drop(bytes);
-            layout.arrange(arrays, is_matlab, progress)
-        };
-        read().with_context(|| format!("cannot read {}", path.display()))
-    }
-
-    /// Fails unless a dataset of `fields` can be saved under the name `path`.
-    pub fn check_name(path: &Path, fields: usize) -> Result<()> {
-        let name = path.display();
-        match path.extension().and_then(|ending| ending.to_str()) {
-            Some("npy") if fields > 1 => bail!("{name} can hold only one field; use .npz"),
-            Some("mat" | "nc" | "csv" | "h5") => bail!("cannot write {name}; use .npz or .npy"),
-            _ => Ok(()),
-        }
-    }
-
-    /// Writes an `.npz` file or, under a name that ends in `.npy`, the only field's values.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        Self::check_name(path, self.fields.len())?;
-        if path.extension().is_some_and(|ending| ending == "npy") {
-            return write_atomically(path, |file| numpy::write_npy(file, &self.field(0)));
-        }
-        let coordinates = std::iter::once(("t", &self.grid.times))
-            .chain(AXIS_NAMES.into_iter().zip(&self.grid.space));
-        let mut arrays: Vec<_> = coordinates
-            .map(|(name, values)| (name.to_owned(), ndarray::aview1(values).into_dyn()))
-            .collect();
-        let parts = [
-            ("", Some(&self.values)),
-            ("_std", self.spread.as_ref()),
-            ("_draws", self.draws.as_ref()),
-        ];
-        for (suffix, array) in parts {
-            let fields = array.into_iter().flat_map(|all| all.axis_iter(Axis(all.ndim() - 1)));
-            arrays.extend(self.fields.iter().map(|name| format!("{name}{suffix}")).zip(fields));
-        }
-        write_atomically(path, |file| numpy::write_npz(file, &arrays))
+        Self { labels: self.labels.clone(), ..Self::new(grid, self.fields.clone(), values) }
     }
 
     /// The number of trajectories.
@@ -207,7 +148,7 @@ impl Dataset {
     /// The values of some trajectories.
     pub fn subset(&self, samples: Range<usize>) -> Self {
         let values = self.values.slice_axis(Axis(0), Slice::from(samples));
-        Self::new(self.grid.clone(), self.fields.clone(), values.iter().copied().collect())
+        self.like(self.grid.clone(), values.iter().copied().collect())
     }
 
     /// The values with the fields in the order of `names`, which must be the same set.
@@ -223,15 +164,18 @@ impl Dataset {
         })?;
         let points = self.flat().chunks(order.len());
         let values = points.flat_map(|point| order.iter().map(|&field| point[field])).collect();
-        Ok(Self::new(self.grid.clone(), names.to_vec(), values))
+        Ok(Self { fields: names.to_vec(), ..self.like(self.grid.clone(), values) })
     }
 
-    /// Fails unless this can be a history: at least two frames, and every value finite.
+    /// Fails unless this can be a history: at least two frames, and every value finite or masked.
     pub fn check_complete(&self) -> Result<()> {
         ensure!(self.grid.times.len() > 1, "a history needs at least two frames");
-        if let Some(at) = self.flat().iter().position(|value| !value.is_finite()) {
+        let mask = self.mask();
+        ensure!(mask.contains(&false), "the history holds no values");
+        let is_gap = |(value, &masked): (&f64, &bool)| !value.is_finite() && !masked;
+        if let Some(at) = self.flat().iter().zip(mask.iter().cycle()).position(is_gap) {
             bail!(
-                "a history must be complete, but field '{}' of trajectory {} holds {}",
+                "a history must be complete, apart from cells that are always masked, but field '{}' of trajectory {} holds {}",
                 self.fields[at % self.fields.len()],
                 at / self.trajectory(0).len(),
                 self.flat()[at]
@@ -240,25 +184,28 @@ impl Dataset {
         Ok(())
     }
 
-    /// Keeps a random `fraction` of each trajectory's space-time points, with all fields at each.
+    /// Keeps a random `fraction` of each trajectory's unmasked points, with all fields at each.
     /// `noise` is relative to each field's standard deviation.
     pub fn observe(&self, fraction: f64, noise: f64, seed: u64) -> Result<Self> {
         ensure!(fraction > 0.0 && fraction <= 1.0, "the fraction must be above 0 and at most 1");
         let (fields, moments) = (self.fields.len(), self.moments());
-        let points = self.trajectory(0).len() / fields;
-        let kept = ((fraction * points as f64).round() as usize).max(1);
+        let (points, mask) = (self.trajectory(0).len() / fields, self.mask());
+        let is_open =
+            |point: &usize| mask[point * fields % mask.len()..][..fields].contains(&false);
+        let open = Vec::from_iter((0..points).filter(is_open));
+        let kept = ((fraction * open.len() as f64).round() as usize).max(1).min(open.len());
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let mut values = vec![f64::NAN; self.values.len()];
         for sample in 0..self.samples() {
-            for point in rand::seq::index::sample(&mut random, points, kept) {
+            for chosen in rand::seq::index::sample(&mut random, open.len(), kept) {
                 for (field, (_, deviation)) in moments.iter().enumerate() {
-                    let at = (sample * points + point) * fields + field;
+                    let at = (sample * points + open[chosen]) * fields + field;
                     let error: f64 = random.sample(rand_distr::StandardNormal);
                     values[at] = self.flat()[at] + noise * deviation * error;
                 }
             }
         }
-        Ok(Self::new(self.grid.clone(), self.fields.clone(), values))
+        Ok(self.like(self.grid.clone(), values))
     }
 }
 

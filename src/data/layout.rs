@@ -143,7 +143,7 @@ impl Layout {
         let (spread, draws) = (companions("_std", 0)?, companions("_draws", 1)?);
         let values = self.stack(&fields, &order)?;
         let fields = names.into_iter().map(|(name, _)| name).collect();
-        Ok(Dataset { grid, fields, values, spread, draws })
+        Ok(Dataset { grid, fields, values, spread, draws, labels: Default::default() })
     }
 
     fn take_coordinates(&self, arrays: &mut Arrays, axis: usize) -> Result<Coordinates> {

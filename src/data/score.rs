@@ -22,6 +22,9 @@ pub struct Score {
     /// The mean standard deviation among the draws, if there were several.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spread: Option<f64>,
+    /// The share of points at which the truth is within 1.645 spreads, which should be 0.9.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<f64>,
 }
 
 impl Dataset {
@@ -82,11 +85,22 @@ pub fn score(estimate: &Dataset, truth: &Dataset, observed: Option<&Dataset>) ->
             mean(draws.outer_iter().map(|draw| relative_l2(&draw, truth.trajectory(sample))))
         }))
     };
+    let coverage = |spread: &ndarray::ArrayD<f64>| {
+        let points =
+            izip!(estimate.flat(), truth.flat(), spread).filter(|(_, truth, _)| !truth.is_nan());
+        mean(
+            points.map(|(value, truth, spread)| f64::from((value - truth).abs() <= 1.645 * spread)),
+        )
+    };
     Ok(Score {
+        coverage: estimate.spread.as_ref().map(coverage),
         relative_l2: mean(errors.iter().copied()),
         median_relative_l2: (errors[(errors.len() - 1) / 2] + errors[errors.len() / 2]) / 2.0,
         rmse: truth.fields.iter().cloned().zip((0..).map(rmse)).collect(),
         relative_l2_per_draw: estimate.draws.as_ref().map(per_draw),
-        spread: estimate.spread.as_ref().map(|spread| mean(spread.iter().copied())),
+        spread: estimate
+            .spread
+            .as_ref()
+            .map(|spread| mean(spread.iter().copied().filter(|v| !v.is_nan()))),
     })
 }

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::edm::SIGMA_DATA;
-use super::{GuidanceKind, GuidanceSettings, Preset, PriorRecipe, denoise, denoising_loss};
-use crate::data::{Dataset, Grid, ModelFile};
+use super::{GuidanceKind, GuidanceSettings, Plan, Preset, PriorRecipe, denoise, denoising_loss};
+use crate::data::{Dataset, Grid, Labels, Memory, ModelFile, Split};
 use crate::gpu::Gpu;
 use crate::nn::{self, Budget, Objective, TrainingReport, UNet, UNetShape};
 use crate::ops::Random;
@@ -43,8 +43,12 @@ impl TrainOptions {
 pub struct PriorDescription {
     /// The network.
     pub network: UNetShape,
-    /// The grid of the history.
+    /// The grid of the history's trajectories, or of the windows that it was cut into.
     pub grid: Grid,
+    /// If it was cut into windows, how far its frames stray from even steps, in steps.
+    pub jitter: Option<f64>,
+    /// The names and units that the history's file gave.
+    pub labels: Labels,
     /// The fields' names.
     pub fields: Vec<String>,
     /// Each field's mean and standard deviation in the history.
@@ -53,6 +57,8 @@ pub struct PriorDescription {
     pub training: Option<TrainingReport>,
     /// The guidance that did best on held-out data, for each kind that has been tuned.
     pub tuned: HashMap<GuidanceKind, GuidanceSettings>,
+    /// The refinement that did best for the readings that it was trained for.
+    pub plan: Option<Plan>,
 }
 
 impl PriorDescription {
@@ -73,6 +79,12 @@ impl PriorDescription {
             .collect()
     }
 
+    /// The inverse of [`normalise`](Self::normalise).
+    pub fn restore(&self, values: &[f64]) -> Vec<f64> {
+        let pairs = values.iter().zip(self.normalisation().cycle());
+        pairs.map(|(value, (scale, shift))| value * scale + shift).collect()
+    }
+
     /// The shape of a batch of `samples` trajectories.
     pub fn batch_shape(&self, samples: usize) -> Vec<usize> {
         [vec![samples], self.grid.extents(), vec![self.fields.len()]].concat()
@@ -83,19 +95,20 @@ impl PriorDescription {
 pub struct Prior {
     /// Everything but the weights.
     pub description: PriorDescription,
+    /// What refinement needs of the history.
+    pub memory: Memory,
     network: UNet,
     weights: Vec<Tensor>,
 }
 
 struct Denoising<'a> {
     prior: &'a Prior,
-    history: &'a Dataset,
+    split: &'a Split,
 }
 
 impl Objective for Denoising<'_> {
     fn samples(&self) -> [usize; 2] {
-        let held_out = Prior::held_out(self.history);
-        [held_out.start, held_out.len()]
+        [self.split.past.samples(), self.split.held_out.samples()]
     }
 
     fn micro_batch(&self) -> usize {
@@ -104,43 +117,56 @@ impl Objective for Denoising<'_> {
 
     fn loss(&self, weights: &[Tensor], samples: &[usize], random: &Random) -> Tensor {
         let Prior { description, network, .. } = self.prior;
-        let values: Vec<f32> = samples
-            .iter()
-            .flat_map(|&i| description.normalise(self.history.trajectory(i)))
-            .collect();
+        let Split { past, held_out, .. } = self.split;
+        let trajectory = |&sample: &usize| match sample.checked_sub(past.samples()) {
+            None => past.trajectory(sample),
+            Some(sample) => held_out.trajectory(sample),
+        };
+        // A masked cell stays at its field's mean.
+        let values =
+            samples.iter().map(trajectory).flat_map(|values| description.normalise(values));
+        let values = Vec::from_iter(values.map(|value| if value.is_nan() { 0.0 } else { value }));
         let clean = Tensor::new(self.prior.gpu(), &description.batch_shape(samples.len()), &values);
         denoising_loss(network, weights, &clean, random)
     }
 }
 
 impl Prior {
-    /// The trajectories that training only validates on: the last twentieth, at most a hundred.
-    pub fn held_out(history: &Dataset) -> std::ops::Range<usize> {
-        let samples = history.samples();
-        samples - (samples / 20).min(100)..samples
-    }
-
-    /// A prior for `history` whose network has only its starting weights.
-    pub fn untrained(gpu: &Gpu, history: &Dataset, shape: &UNetShape, seed: u64) -> Result<Self> {
-        history.check_complete()?;
+    /// A prior for a history, whose network has only its starting weights.
+    pub fn untrained(gpu: &Gpu, split: &Split, shape: &UNetShape, seed: u64) -> Result<Self> {
         shape.check()?;
-        let network = UNet::new(shape, &history.grid.extents(), history.fields.len());
+        let Dataset { grid, fields, labels, .. } = &split.past;
+        let network = UNet::new(shape, &grid.extents(), fields.len());
         let description = PriorDescription {
             network: shape.clone(),
-            grid: history.grid.clone(),
-            fields: history.fields.clone(),
-            moments: history.moments(),
+            grid: grid.clone(),
+            jitter: split.jitter,
+            labels: labels.clone(),
+            fields: fields.clone(),
+            moments: split.past.moments(),
             training: None,
             tuned: HashMap::new(),
+            plan: None,
         };
+        let memory = Memory::new(split, |values| description.normalise(values));
         let weights = network.parameters().initialise(gpu, seed);
-        Ok(Self { description, network, weights })
+        Ok(Self { description, memory, network, weights })
     }
 
-    /// Trains a prior on complete trajectories.
+    /// Trains a prior on complete trajectories, or on windows of a long record.
     pub fn train(
         gpu: &Gpu,
         history: &Dataset,
+        options: &TrainOptions,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        Self::train_on(gpu, &Split::of(history)?, options, progress)
+    }
+
+    /// Trains a prior on a history that is already split.
+    pub fn train_on(
+        gpu: &Gpu,
+        split: &Split,
         options: &TrainOptions,
         progress: &dyn Progress,
     ) -> Result<Self> {
@@ -148,8 +174,11 @@ impl Prior {
             Some(Budget::Seconds(seconds)) => seconds,
             _ => DEFAULT_SECONDS,
         };
-        let PriorRecipe { network, training } = options.recipe_for(gpu, history, seconds);
-        let mut prior = Self::untrained(gpu, history, &network, options.seed)?;
+        let PriorRecipe { network, training } = options.recipe_for(gpu, &split.past, seconds);
+        let mut prior = Self::untrained(gpu, split, &network, options.seed)?;
+        if split.jitter.is_some() {
+            progress.note(&format!("the history is cut into windows: {}", split.past));
+        }
         progress.note(&format!(
             "network: {:?} channels on patches of {}, {} parameters, batches of {}",
             network.channels,
@@ -158,12 +187,12 @@ impl Prior {
             training.batch
         ));
 
-        let samples = Self::held_out(history).start;
+        let samples = split.past.samples();
         let whole =
             training.epochs.map(|epochs| (epochs * samples).div_ceil(training.batch.max(1)));
         let budget =
             options.budget.or(whole.map(Budget::Steps)).unwrap_or(Budget::Seconds(seconds));
-        let objective = Denoising { prior: &prior, history };
+        let objective = Denoising { prior: &prior, split };
         let trained =
             nn::train(&objective, &prior.weights, &training, budget, options.seed, progress)?;
         prior.weights = trained.weights;
@@ -174,28 +203,32 @@ impl Prior {
     /// Reads a prior that [`save`](Self::save) wrote.
     pub fn open(gpu: &Gpu, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let ModelFile { description, weights } = ModelFile::<PriorDescription>::open(path, KIND)?;
-        let build = || -> Result<(UNet, Vec<Tensor>)> {
+        let ModelFile { description, mut weights } =
+            ModelFile::<PriorDescription>::open(path, KIND)?;
+        let mut build = || -> Result<(Memory, UNet, Vec<Tensor>)> {
             let PriorDescription { network, grid, fields, moments, .. } = &description;
             network.check()?;
             ensure!(
                 (1..=2).contains(&grid.space.len())
                     && grid.extents().iter().all(|&extent| extent > 1)
-                    && (1..=fields.len()).contains(&moments.len()),
+                    && !fields.is_empty()
+                    && moments.len() == fields.len(),
                 "its description is damaged"
             );
             let network = UNet::new(network, &grid.extents(), fields.len());
+            let memory = Memory::take(&mut weights, grid, fields)?;
             let weights = network.parameters().upload(gpu, &weights)?;
-            Ok((network, weights))
+            Ok((memory, network, weights))
         };
-        let (network, weights) =
+        let (memory, network, weights) =
             build().with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Self { description, network, weights })
+        Ok(Self { description, memory, network, weights })
     }
 
     /// Writes the prior as one `.safetensors` file.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let weights = self.network.parameters().download(&self.weights)?;
+        let mut weights = self.network.parameters().download(&self.weights)?;
+        self.memory.store(&mut weights);
         ModelFile { description: self.description.clone(), weights }.save(path.as_ref(), KIND)
     }
 

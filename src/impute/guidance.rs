@@ -3,11 +3,12 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::physics::Physics;
 use crate::diffusion::{
     GuidanceKind, GuidanceSchedule, GuidanceSettings, Prior, heun, noise_levels,
 };
 use crate::ops::Random;
-use crate::pde::{Law, Solver, SolverSettings, Units};
+use crate::pde::{Law, SolverSettings};
 use crate::tensor::{DType, Tape, Tensor};
 
 /// More draws at once would be no faster, and progress would show less often.
@@ -17,52 +18,27 @@ const RETRIES: [f64; 5] = [0.3, 0.1, 1e-2, 1e-4, 1e-8];
 /// Keeps the gradient of a norm finite where the misfit is zero.
 const TINY: f64 = 1e-20;
 
-/// The equation, and the way from normalised fields to the solver's units.
-struct Physics {
-    kind: GuidanceKind,
-    solver: Solver,
-    times: Vec<f64>,
-    scale: Tensor,
-    shift: Tensor,
-    /// One over the scale, or zero for a field that never varied.
-    inverse_scale: Tensor,
-}
-
-impl Physics {
-    fn new(prior: &Prior, law: &Law, kind: GuidanceKind) -> Result<Self> {
-        let description = &prior.description;
-        let units = Units::new(&description.grid, &description.moments);
-        let (law, grid) =
-            (units.law(&law.for_fields(&description.fields)?), units.grid(&description.grid));
-        let (scale, shift): (Vec<f64>, Vec<f64>) = description.normalisation().unzip();
-        let (scale, shift) = (units.values(&scale), units.values(&shift));
-        let inverse = Vec::from_iter(scale.iter().map(|&s| if s > 0.0 { s.recip() } else { 0.0 }));
-        let upload =
-            |values: &[f64]| Tensor::from_f64(prior.gpu(), &[values.len()], DType::F32, values);
-        // Far finer than the network's own error.
-        let mut settings = SolverSettings { rtol: 1e-4, atol: 1e-4, ..Default::default() };
-        if kind == GuidanceKind::Discrete {
-            ensure!(grid.times.len() > 2, "discrete guidance needs at least three frames");
-            settings = SolverSettings {
-                method: "euler".to_owned(),
-                fixed_steps: Some(1),
-                max_steps: 1,
-                ..settings
-            };
-        }
-        Ok(Self {
-            kind,
-            solver: Solver::new(prior.gpu(), &law, &grid, &settings)?,
-            times: grid.times,
-            scale: upload(&scale),
-            shift: upload(&shift),
-            inverse_scale: upload(&inverse),
-        })
+fn physics(prior: &Prior, law: &Law, kind: GuidanceKind) -> Result<Physics> {
+    // Far finer than the network's own error.
+    let mut settings = SolverSettings { rtol: 1e-4, atol: 1e-4, ..Default::default() };
+    if kind == GuidanceKind::Discrete {
+        ensure!(
+            prior.description.grid.times.len() > 2,
+            "discrete guidance needs at least three frames"
+        );
+        settings = SolverSettings {
+            method: "euler".to_owned(),
+            fixed_steps: Some(1),
+            max_steps: 1,
+            ..settings
+        };
     }
+    Physics::new(prior, law, &settings)
 }
 
 /// Normalised readings: zero, and masked out, where nothing was seen.
-struct Readings {
+struct Readings<'a> {
+    times: &'a [f64],
     values: Tensor,
     mask: Tensor,
     /// How many each sample has, kept just above zero.
@@ -73,6 +49,7 @@ struct Readings {
 pub(super) struct Guide<'a> {
     prior: &'a Prior,
     physics: Option<Physics>,
+    kind: GuidanceKind,
     settings: GuidanceSettings,
     seed: u64,
     intervals: usize,
@@ -89,27 +66,37 @@ impl<'a> Guide<'a> {
         settings: GuidanceSettings,
         seed: u64,
     ) -> Result<Self> {
-        let physics = law.map(|law| Physics::new(prior, law, kind)).transpose()?;
-        Ok(Self { prior, physics, settings, seed, intervals: 0, failed_intervals: 0, retried: 0 })
+        let physics = law.map(|law| physics(prior, law, kind)).transpose()?;
+        Ok(Self {
+            prior,
+            physics,
+            kind,
+            settings,
+            seed,
+            intervals: 0,
+            failed_intervals: 0,
+            retried: 0,
+        })
     }
 
     pub fn failed_share(&self) -> f64 {
         self.failed_intervals as f64 / self.intervals.max(1) as f64
     }
 
-    /// One draw for each trajectory in `readings`, in the data's units. `first` numbers the first
+    /// One draw for each trajectory in `readings` at `times`, all normalised. `first` numbers the first
     /// of them among all draws, and `report` hears what share of the work is done.
     ///
     /// A draw that is not finite is made again from the same noise, with ever weaker guidance.
     pub fn draw(
         &mut self,
         readings: &[f64],
+        times: &[f64],
         first: usize,
         report: &dyn Fn(f64),
     ) -> Result<Vec<f64>> {
         let size: usize = self.prior.description.batch_shape(1).iter().product();
         let is_finite = |draw: &[f64]| draw.iter().all(|value| value.is_finite());
-        let mut drawn = self.attempt(readings, first, 1.0, report)?;
+        let mut drawn = self.attempt(readings, times, first, 1.0, report)?;
         for (index, (draw, readings)) in
             drawn.chunks_mut(size).zip(readings.chunks(size)).enumerate()
         {
@@ -118,7 +105,13 @@ impl<'a> Guide<'a> {
             while !is_finite(draw) {
                 let weakening =
                     weakenings.next().context("a draw is not finite even with weak guidance")?;
-                draw.copy_from_slice(&self.attempt(readings, first + index, weakening, &|_| {})?);
+                draw.copy_from_slice(&self.attempt(
+                    readings,
+                    times,
+                    first + index,
+                    weakening,
+                    &|_| {},
+                )?);
             }
         }
         Ok(drawn)
@@ -127,6 +120,7 @@ impl<'a> Guide<'a> {
     fn attempt(
         &mut self,
         readings: &[f64],
+        times: &[f64],
         first: usize,
         weakening: f64,
         report: &dyn Fn(f64),
@@ -134,11 +128,15 @@ impl<'a> Guide<'a> {
         let (gpu, description) = (self.prior.gpu(), &self.prior.description);
         let size: usize = description.batch_shape(1).iter().product();
         let shape = description.batch_shape(readings.len() / size);
-        let values = Tensor::new(gpu, &shape, &description.normalise(readings));
+        let values = Tensor::from_f64(gpu, &shape, DType::F32, readings);
         let seen: Vec<f32> = readings.iter().map(|value| f32::from(!value.is_nan())).collect();
         let mask = Tensor::new(gpu, &shape, &seen);
-        let readings =
-            Readings { values: values.masked(&mask), counts: mask.sum_per_sample() + TINY, mask };
+        let readings = Readings {
+            times,
+            values: values.masked(&mask),
+            counts: mask.sum_per_sample() + TINY,
+            mask,
+        };
 
         let steps = self.settings.steps;
         let noise = Random::new(gpu, self.seed, 0, first).normal("sampling", &shape);
@@ -148,20 +146,14 @@ impl<'a> Guide<'a> {
             report(slopes as f64 / (2 * steps - 1) as f64);
             self.slope(x, sigma, &readings, weakening)
         })?;
-        let restore = |(value, (scale, shift)): (f64, (f64, f64))| value * scale + shift;
-        Ok(drawn
-            .read_f64()?
-            .into_iter()
-            .zip(description.normalisation().cycle())
-            .map(restore)
-            .collect())
+        drawn.read_f64()
     }
 
     fn slope(
         &mut self,
         x: &Tensor,
         sigma: f64,
-        readings: &Readings,
+        readings: &Readings<'_>,
         weakening: f64,
     ) -> Result<Tensor> {
         let GuidanceSettings {
@@ -189,11 +181,10 @@ impl<'a> Guide<'a> {
         let applies = equation_strength > 0.0 && (interval[1]..=interval[0]).contains(&sigma);
         if let Some(physics) = self.physics.as_ref().filter(|_| applies) {
             let fields = denoised.mul_add(&physics.scale, &physics.shift);
-            let ahead = match physics.kind {
-                GuidanceKind::Discrete => {
-                    physics.solver.discrete_residuals(&fields, &physics.times)?
-                }
-                _ => physics.solver.look_ahead(&fields, &physics.times)?,
+            let times = physics.times(readings.times);
+            let ahead = match self.kind {
+                GuidanceKind::Discrete => physics.solver.discrete_residuals(&fields, &times)?,
+                _ => physics.solver.look_ahead(&fields, &times)?,
             };
             self.intervals += ahead.residuals.shape()[..2].iter().product::<usize>();
             self.failed_intervals += ahead.failures;

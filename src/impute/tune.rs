@@ -73,8 +73,13 @@ pub fn tune(
     let attempt = |point: Point| -> Result<Trial> {
         let (settings, clock) = (settings_at(start, point), Instant::now());
         let single = Some(GuidanceSettings { draws: 1, ..settings });
-        let options =
-            ImputeOptions { guidance: Some(kind), settings: single, keep_draws: false, seed };
+        let options = ImputeOptions {
+            guidance: Some(kind),
+            settings: single,
+            no_refine: true,
+            seed,
+            ..Default::default()
+        };
         let estimate = impute(prior, law, observed, &options, &())?.estimate;
         Ok(Trial {
             settings,

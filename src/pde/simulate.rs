@@ -189,6 +189,6 @@ pub fn simulate(
             progress.update("simulating", done / samples as f64);
         }
     }
-    let data = Dataset::new(start.grid.clone(), start.fields.clone(), values);
+    let data = start.like(start.grid.clone(), values);
     Ok(Simulation { data, outcomes })
 }

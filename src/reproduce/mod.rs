@@ -119,6 +119,8 @@ impl Experiment {
             let options = ImputeOptions {
                 guidance: Some(kind),
                 settings: Some(tuned.settings),
+                no_refine: true,
+                noise: None,
                 keep_draws: true,
                 seed: self.seed,
             };

@@ -1,0 +1,121 @@
+//! How a history is cut up and held out, and the part of it that a prior's file keeps.
+
+use anyhow::{Context, Result, ensure};
+use itertools::{Itertools, iproduct};
+
+use super::{Dataset, Grid, NamedWeights};
+
+/// Fewer trajectories than this, of at least this many frames, are records to cut into windows.
+const FEW: usize = 8;
+const LONG: usize = 20;
+const LONGEST_WINDOW: usize = 16;
+/// Windows overlap less where they would hold more values than this.
+const WINDOW_VALUES: usize = 1 << 25;
+/// The most values that are kept of the past, of further first frames, and of what was held out.
+const KEPT_VALUES: [usize; 3] = [12 << 20, 4 << 20, 1 << 20];
+const NAMES: [&str; 3] = ["memory.past", "memory.firsts", "memory.held_out"];
+
+/// A history as trajectories of one length, some of which are held out.
+pub struct Split {
+    /// The trajectories to learn from.
+    pub past: Dataset,
+    /// The last twentieth of the trajectories, or the last fifth of a record. There may be none.
+    pub held_out: Dataset,
+    /// If they were cut from records, how far those stray from even steps, in steps.
+    pub jitter: Option<f64>,
+}
+
+impl Split {
+    /// Splits a complete `history`.
+    pub fn of(history: &Dataset) -> Result<Self> {
+        history.check_complete()?;
+        let (samples, times) = (history.samples(), &history.grid.times);
+        if samples >= FEW || times.len() < LONG {
+            let kept = samples - if samples < 4 { 0 } else { (samples / 20).clamp(1, 100) };
+            let (past, held_out) = (history.subset(0..kept), history.subset(kept..samples));
+            return Ok(Self { past, held_out, jitter: None });
+        }
+        let (length, step) = ((times.len() / 5).min(LONGEST_WINDOW), history.grid.frame_spacing());
+        let even = |frame: usize| times[0] + frame as f64 * step;
+        let grid = Grid { times: (0..length).map(even).collect(), ..history.grid.clone() };
+        let stride = (history.values.len() * length).div_ceil(WINDOW_VALUES).min(length);
+        let windows = |frames: std::ops::Range<usize>| {
+            let starts = (frames.start..=frames.end - length).step_by(stride);
+            let frames = iproduct!(0..samples, starts, 0..length);
+            let values =
+                frames.flat_map(|(sample, start, frame)| history.frame(sample, start + frame));
+            history.like(grid.clone(), values.copied().collect())
+        };
+        let kept = times.len() - times.len() / 5;
+        let strays =
+            times.iter().enumerate().map(|(frame, time)| (time - even(frame)).abs() / step);
+        Ok(Self {
+            past: windows(0..kept),
+            held_out: windows(kept..times.len()),
+            jitter: Some(strays.fold(0.0, f64::max)),
+        })
+    }
+}
+
+/// As much of a history as refinement needs, standardised, and NaN where it is masked.
+#[derive(Clone)]
+pub struct Memory {
+    /// Whole trajectories.
+    pub past: Dataset,
+    /// The first frames of some of those that there was no room for.
+    pub firsts: Dataset,
+    /// Whole trajectories that nothing has learnt from.
+    pub held_out: Dataset,
+}
+
+fn first_frame(grid: &Grid) -> Grid {
+    Grid { times: grid.times[..1].to_vec(), ..grid.clone() }
+}
+
+impl Memory {
+    /// Keeps evenly spaced trajectories of `split`, as `standardise` gives them.
+    pub fn new(split: &Split, standardise: impl Fn(&[f64]) -> Vec<f32>) -> Self {
+        let Split { past, held_out, .. } = split;
+        let keep = |data: &Dataset, grid: Grid, from: Vec<usize>, most: usize| {
+            let size = grid.times.len() * past.frame(0, 0).len();
+            let count = (most / size).max(2).min(from.len());
+            let chosen = (0..count).map(|index| from[index * from.len() / count]).collect_vec();
+            let values = chosen.iter().flat_map(|&i| standardise(&data.trajectory(i)[..size]));
+            (data.like(grid, values.map(f64::from).collect()), chosen)
+        };
+        let all = |data: &Dataset| (0..data.samples()).collect_vec();
+        let (whole, chosen) = keep(past, past.grid.clone(), all(past), KEPT_VALUES[0]);
+        let rest = (0..past.samples()).filter(|sample| chosen.binary_search(sample).is_err());
+        Self {
+            past: whole,
+            firsts: keep(past, first_frame(&past.grid), rest.collect(), KEPT_VALUES[1]).0,
+            held_out: keep(held_out, past.grid.clone(), all(held_out), KEPT_VALUES[2]).0,
+        }
+    }
+
+    /// Adds it to a model's arrays.
+    pub fn store(&self, arrays: &mut NamedWeights) {
+        for (name, data) in NAMES.into_iter().zip([&self.past, &self.firsts, &self.held_out]) {
+            let values = data.flat().iter().map(|&value| value as f32).collect();
+            arrays.insert(name.to_owned(), (data.values.shape().to_vec(), values));
+        }
+    }
+
+    /// Takes it from a model's arrays.
+    pub fn take(arrays: &mut NamedWeights, grid: &Grid, fields: &[String]) -> Result<Self> {
+        let mut take = |name: &str, grid: Grid| {
+            let (shape, values) =
+                arrays.remove(name).with_context(|| format!("it has no '{name}'"))?;
+            let expected = [grid.extents(), vec![fields.len()]].concat();
+            ensure!(shape.get(1..) == Some(&expected), "'{name}' does not fit its grid");
+            Ok(Dataset::new(grid, fields.to_vec(), values.into_iter().map(f64::from).collect()))
+        };
+        let memory = Self {
+            past: take(NAMES[0], grid.clone())?,
+            firsts: take(NAMES[1], first_frame(grid))?,
+            held_out: take(NAMES[2], grid.clone())?,
+        };
+        ensure!(memory.past.samples() > 0, "it holds none of its history");
+        Ok(memory)
+    }
+}

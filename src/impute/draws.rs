@@ -1,0 +1,57 @@
+//! Guided draws of every window, in batches.
+
+use anyhow::Result;
+use itertools::izip;
+
+use super::guidance::{Guide, MAX_BATCH};
+use super::windows::{Filled, Window};
+use crate::diffusion::Prior;
+use crate::pde::{Law, TIME};
+use crate::progress::Progress;
+
+/// `count` draws of each window, in the prior's number of frames.
+pub(super) fn draws(
+    guide: &mut Guide<'_>,
+    prior: &Prior,
+    law: Option<&Law>,
+    windows: &[Window],
+    count: usize,
+    progress: &dyn Progress,
+) -> Result<Vec<Vec<Vec<f64>>>> {
+    let (description, jobs) = (&prior.description, windows.len() * count);
+    let frames = description.grid.times.len();
+    // A batch shares its times, which matter only to an equation that reads them.
+    let reads_time = law.is_some_and(|law| law.reads_coordinate(TIME));
+    let differ = reads_time && windows.iter().any(|window| window.times != windows[0].times);
+    let most = if differ { 1 } else { prior.micro_batch().min(MAX_BATCH) };
+    let batch = jobs.div_ceil(jobs.div_ceil(most));
+
+    // Draw d of window w is job w * count + d, whatever the batch that it falls in.
+    let mut drawn = vec![Vec::new(); windows.len()];
+    for first in (0..jobs).step_by(batch) {
+        let these = first..jobs.min(first + batch);
+        let readings =
+            Vec::from_iter(these.clone().flat_map(|job| windows[job / count].snapped(description)));
+        let times =
+            if reads_time { &windows[first / count].times } else { &description.grid.times };
+        let report = |done: f64| {
+            progress.update("sampling", (first as f64 + done * these.len() as f64) / jobs as f64);
+        };
+        let values = guide.draw(&readings, &times[..frames], first, &report)?;
+        for (job, values) in izip!(these.clone(), values.chunks(values.len() / these.len())) {
+            drawn[job / count].push(values.to_vec());
+        }
+    }
+    Ok(drawn)
+}
+
+/// The mean of a window's draws and, with several, their spread.
+pub(super) fn summarise(draws: Vec<Vec<f64>>, keep: bool) -> Filled {
+    let all = ndarray::Array2::from_shape_fn((draws.len(), draws[0].len()), |(i, j)| draws[i][j]);
+    let axis = ndarray::Axis(0);
+    Filled {
+        estimate: all.mean_axis(axis).expect("there is a draw").to_vec(),
+        spread: if draws.len() > 1 { all.std_axis(axis, 1.0).to_vec() } else { Vec::new() },
+        draws: if keep { draws } else { Vec::new() },
+    }
+}
