@@ -14,6 +14,8 @@ use super::states::{Linearised, Sight, States};
 use crate::diffusion::Neighbourhood;
 
 const MOST_ITERATIONS: usize = 24;
+/// Derivatives are used again until the normalised state has moved this far.
+const REACH: f64 = 5e-3;
 /// A window keeps its own level of noise if that is this much more probable than the common one.
 const OUTLYING: f64 = 8.0;
 
@@ -34,7 +36,9 @@ pub(super) struct Descent {
     pub posterior: Option<Posterior>,
     evidence: Vec<f64>,
     solved: Array1<f64>,
-    slopes_and_misfit: Option<Linearised>,
+/// Where the derivatives were taken.
+anchor: Array1<f64>,
+slopes_and_misfit: Option<Linearised>,
     /// The noise that it assumed last, with the error of linearisation.
     pub noise: f64,
     nonlinearity: f64,
@@ -60,18 +64,22 @@ impl Descent {
             point,
             posterior,
             evidence,
-            solved,
-            slopes_and_misfit,
-            noise,
-            nonlinearity,
-            score,
+            anchor: solved.clone(), solved, slopes_and_misfit, noise, nonlinearity, score,
             is_done,
         }
     }
 
-    fn observe(&mut self, (seen, slopes): Linearised, target: &Target, prior: Gaussian) {
-        let (misfit, slopes) =
-            ((&target.values - seen) * &target.weights, slopes * &target.weights);
+    /// Whether it has left the place where its derivatives hold, among states of `size` values.
+fn has_strayed(&self, size: usize) -> bool {
+    self.posterior.is_none() || (&self.point - &self.anchor).pow2().sum() > REACH * REACH * size as f64
+}
+
+fn observe(&mut self, (seen, slopes): Linearised, is_fresh: bool, target: &Target, prior: Gaussian) {
+let misfit = (&target.values - seen) * &target.weights;
+let slopes = match &self.slopes_and_misfit {
+    Some((_, slopes)) if !is_fresh => slopes.clone(),
+    _ => { self.anchor = self.point.clone(); slopes * &target.weights }
+};
         self.nonlinearity = match &self.slopes_and_misfit {
             Some((before, slopes)) => {
                 root_mean_square(&(before - (&self.point - &self.solved).dot(slopes) - &misfit))
@@ -111,6 +119,18 @@ impl Descent {
     }
 }
 
+/// Ends each of a window's descents that has come close to a better one.
+fn drop_twins(descents: &mut [Descent], size: usize) {
+    for [i, j] in (0..descents.len()).array_combinations() {
+        let (a, b) = (&descents[i], &descents[j]);
+        let is_close = (&a.point - &b.point).pow2().sum() < REACH * REACH * size as f64;
+        if is_close && !a.is_done && !b.is_done {
+            let worse = &mut descents[if a.score < b.score { i } else { j }];
+            (worse.is_done, worse.score, worse.posterior) = (true, f64::NEG_INFINITY, None);
+        }
+    }
+}
+
 /// The level of noise that the best descents make most probable together. No window has a say
 /// against levels at which it would be outlying anyway.
 fn common_noise(descents: &[Descent]) -> f64 {
@@ -146,13 +166,18 @@ pub(super) fn fit(
         if active.is_empty() {
             break;
         }
-        let jobs = active.iter().map(|descent| (&descent.point, &targets[descent.window].sight));
-        let linearised = states.linearise(&jobs.collect_vec())?;
+        let mut linearised = vec![None; active.len()];
+let strayed = active.iter().map(|descent| descent.has_strayed(history.mean.len())).collect_vec();
+for fresh in [true, false] {
+    let these = strayed.iter().positions(|&strayed| strayed == fresh).collect_vec();
+    let jobs = these.iter().map(|&i| (&active[i].point, &targets[active[i].window].sight));
+    izip!(&these, states.linearise(&jobs.collect_vec(), fresh)?).for_each(|(&i, own)| linearised[i] = own);
+}
         let failed = linearised.iter().map(Option::is_none).collect_vec();
-        active.par_iter_mut().zip(linearised).for_each(|(descent, linearised)| match linearised {
+        active.par_iter_mut().zip(linearised).zip(strayed).for_each(|((descent, linearised), is_fresh)| match linearised {
             Some(linearised) => {
                 let prior = Gaussian::near(history, &descent.point, local);
-                descent.observe(linearised, &targets[descent.window], prior);
+                descent.observe(linearised, is_fresh, &targets[descent.window], prior);
             }
             None => descent.nonlinearity = 4.0 * descent.noise,
         });
@@ -165,7 +190,8 @@ pub(super) fn fit(
                 (descent.point, descent.is_done) = (descent.solved.clone(), true);
             }
         }
-        report(1.0 - 0.8f64.powi(iteration as i32 + 1));
+        descents.chunk_by_mut(|a, b| a.window == b.window).for_each(|own| drop_twins(own, history.mean.len()));
+report(1.0 - 0.8f64.powi(iteration as i32 + 1));
     }
     let by_window = descents.into_iter().chunk_by(|descent| descent.window);
     let best = |(_, own): (_, itertools::Group<'_, _, _, _>)| {

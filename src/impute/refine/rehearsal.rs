@@ -103,8 +103,7 @@ impl<'a> Rehearsal<'a> {
         let _ = self.refiner.states(method);
         let clock = Instant::now();
         // A method that fails here is merely not chosen.
-        let Ok((filled, noise, _)) = self.refiner.fill(&self.windows, &self.job(method), &|_| {})
-        else {
+        let Ok((filled, noise, _)) = self.refiner.fill(&self.windows, &self.job(method), &|_| {}) else {
             return Trial {
                 method,
                 error: f64::INFINITY,

@@ -132,18 +132,21 @@ impl States {
         Ok((0..points.nrows()).map(trajectory).collect())
     }
 
-    /// Linearises what each sight sees of its point, unless the solver fails on it.
-    pub fn linearise(&self, jobs: &[(&Array1<f64>, &Sight)]) -> Result<Vec<Option<Linearised>>> {
+    /// What each sight sees of its point, unless the solver fails on it. The derivatives are whole
+/// only `with_tangents`, which cost far more.
+pub fn linearise(&self, jobs: &[(&Array1<f64>, &Sight)], with_tangents: bool) -> Result<Vec<Option<Linearised>>> {
+let Some((_, sight)) = jobs.first() else { return Ok(Vec::new()) };
+let work = self.work(sight.times.len()) / if with_tangents { 1 } else { self.directions.nrows() + 1 };
         let (Components { mean, basis, .. }, shares, size) =
             (&self.components, &self.shares, self.frame_size);
         let mut all = Vec::new();
-        for jobs in jobs.chunks(BATCH_VALUES.div_ceil(self.work(jobs[0].1.times.len()))) {
+        for jobs in jobs.chunks(BATCH_VALUES.div_ceil(work)) {
             let points =
                 Array2::from_shape_fn((jobs.len(), basis.nrows()), |(job, i)| jobs[job].0[i]);
             let firsts = points.dot(&basis.slice(s![.., ..size])) + mean.slice(s![..size]);
             let times = jobs.iter().map(|(_, sight)| &sight.times[..]).collect_vec();
             let advance = |dynamics: &Dynamics| {
-                dynamics.advance(firsts.view(), &times, Some(&self.directions))
+                dynamics.advance(firsts.view(), &times, with_tangents.then_some(&self.directions))
             };
             let later = self.dynamics.as_deref().map(advance).transpose()?;
             all.par_extend(jobs.par_iter().enumerate().map(
@@ -152,6 +155,8 @@ impl States {
                     let mut seen = point.dot(&slopes) + probe.read(mean.as_slice()?, 0);
                     if let Some(later) = &later {
                         seen += &probe.read(later.states(job)?, size);
+}
+if let Some(later) = later.as_ref().filter(|_| with_tangents) {
                         let tangents =
                             later.tangents(job).flat_map(|tangent| probe.read(tangent, size));
                         slopes += &shares.dot(
