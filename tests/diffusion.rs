@@ -81,7 +81,7 @@ fn readings_and_then_the_equation_pull_draws_towards_the_truth() {
     let error = |truth: &Dataset, law: Option<&Law>| {
         let kind = ImputeOptions::default().kind(law);
         let settings = Some(GuidanceSettings { steps: 40, draws: 2, ..prior.guidance(kind) });
-        let options = ImputeOptions { settings, ..Default::default() };
+        let options = ImputeOptions { settings, no_refine: true, ..Default::default() };
         let result =
             impute(&prior, law, &truth.observe(0.15, 0.0, 1).unwrap(), &options, &()).unwrap();
         score(&result.estimate, truth, None).unwrap().rmse["u"] / truth.moments()[0].1
@@ -103,7 +103,8 @@ fn readings_and_then_the_equation_pull_draws_towards_the_truth() {
         draws: 1,
         ..prior.guidance(GuidanceKind::None)
     };
-    let options = ImputeOptions { settings: Some(excessive), ..Default::default() };
+    let options =
+        ImputeOptions { settings: Some(excessive), no_refine: true, ..Default::default() };
     let observed = truth.observe(0.15, 0.0, 1).unwrap();
     let result = impute(&prior, None, &observed, &options, &()).unwrap();
     assert!(

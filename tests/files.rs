@@ -29,6 +29,7 @@ fn every_layout_gives_the_same_dataset() {
         "transposed.npz",
         "plain.mat",
         "complex.mat",
+        "packed.nc",
     ];
     let renamed = Layout {
         fields: pairs(&[("u", "height")]),
@@ -63,6 +64,37 @@ fn a_complex_field_becomes_two_real_ones() {
     assert_eq!(data.fields, ["u_re", "u_im"]);
     assert_eq!(data.field(1), plain.field(0));
     assert!(data.field(0).iter().all(|&value| value == 1.0));
+}
+
+#[test]
+fn netcdf_keeps_its_names_units_mask_and_order_of_axes() {
+    let (sea, folder) = (Dataset::open(fixture("sea.nc")).unwrap(), tempfile::tempdir().unwrap());
+    // Longitude is x, and latitude descends.
+    assert_eq!((sea.grid.extents(), sea.grid.spacing()), (vec![48, 16, 10], vec![2.0, -2.0]));
+    assert!(
+        (sea.values[[0, 1, 3, 9, 0]]
+            - 290.0
+            - (31.0 / 58.0 - 1f64).sin()
+            - 0.5 * (1.0 - 31f64 / 37.0).cos())
+        .abs()
+            < 1e-4
+    );
+    assert_eq!(sea.mask().iter().filter(|&&masked| masked).count(), 9);
+    assert_eq!(sea.labels.time("2001-02-01T12:00:00Z").unwrap(), 31.5);
+
+    let draws = sea.values.clone().insert_axis(ndarray::Axis(1));
+    let result = Dataset { spread: Some(&sea.values * 0.5), draws: Some(draws), ..sea };
+    result.save(folder.path().join("again.nc")).unwrap();
+    let again = Dataset::open(folder.path().join("again.nc")).unwrap();
+    assert_eq!((&again.labels, &again.grid), (&result.labels, &result.grid));
+    let text = |data: &Dataset| {
+        format!(
+            "{:#?}",
+            [Some(&data.values), data.spread.as_ref(), data.draws.as_ref()]
+                .map(|all| all.map(|all| Vec::from_iter(all.iter())))
+        )
+    };
+    assert!(text(&again) == text(&result));
 }
 
 #[test]

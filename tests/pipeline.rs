@@ -74,6 +74,7 @@ fn the_steps_one_by_one_and_in_one_go() {
         "impute observed.npz --prior kept/prior.safetensors --equation kept/law.toml -o again.npz",
     );
     assert_eq!(folder.error("again.npz", "whole.npz"), 0.0);
+    assert!(folder.error("whole.npz", "truth.npz") < 1e-2);
 }
 
 #[test]

@@ -26,8 +26,8 @@ def fit(arrays: Arrays, truth: Terms, weak: bool, judge: Callable[[Terms, Terms]
     warnings.simplefilter("ignore")
     np.random.seed(0)
     space, times = [arrays[axis] for axis in "xy" if axis in arrays], arrays["t"]
-    runs = np.moveaxis(np.stack([arrays[name] for name in truth], axis=-1), 1, -2).astype(float)
-    runs = list(runs[: max(1, MOST_VALUES // runs[0, ..., 0].size)])
+    values = np.moveaxis(np.stack([arrays[name] for name in truth], axis=-1), 1, -2).astype(float)
+    runs = list(values[: max(1, MOST_VALUES // values[0, ..., 0].size)])
     options = {
         "function_library": ps.PolynomialLibrary(degree=2, include_bias=False),
         "derivative_order": 4 if len(space) == 1 else 2,
@@ -53,7 +53,8 @@ def fit(arrays: Arrays, truth: Terms, weak: bool, judge: Callable[[Terms, Terms]
     names = [our_name(name) for name in model.get_feature_names()]
     # The same least squares with few rows, so that trying many thresholds costs nothing.
     scales = [np.linalg.norm(part, axis=0) for part in seen]
-    triangle = np.linalg.qr(np.hstack([p / s for p, s in zip(seen, scales, strict=True)]), "r")
+    scaled = np.hstack([part / scale for part, scale in zip(seen, scales, strict=True)])
+    triangle = np.asarray(np.linalg.qr(scaled, "r"))
 
     def error(threshold: float) -> float:
         optimizer = ps.STLSQ(threshold=threshold, alpha=1e-12)

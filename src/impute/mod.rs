@@ -124,7 +124,7 @@ pub fn impute(
                 refiner.fill(&all, &job, &|done| progress.update("refining", done))?;
             let estimated = || restored_noise(prior, &vec![level; job.noise.len()]);
             (noise, failed_draws) =
-                (plan.given_noise.clone().or_else(|| Some(estimated())), failed);
+                (plan.given_noise.clone().or_else(|| (level > 0.0).then(estimated)), failed);
             let samples = all.chunks(all.len() / windows.readings.samples.len());
             let known = job.noise.iter().copied().fold(0.0, f64::max);
             unlike =

@@ -97,7 +97,11 @@ impl Checked {
         };
         ensure!(noise.is_none_or(is_valid), "the noise must be zero or more in each field");
         let refiner = Refiner::new(prior, law, description.grid.times.len(), true)?;
-        let Some(mut rehearsal) = Rehearsal::new(refiner, &self.all, seed) else { return Ok(None) };
+        let is_long =
+            self.count() > self.windows.readings.samples.len() && description.jitter.is_none();
+        let Some(mut rehearsal) = Rehearsal::new(refiner, &self.all, is_long, seed) else {
+            return Ok(None);
+        };
         let given = noise.map(|noise| normalised_noise(prior, noise));
         let (plan, seconds) = rehearsal.plan(given, &self.all, seconds, progress)?;
         let plan = Plan {

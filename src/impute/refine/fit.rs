@@ -36,9 +36,9 @@ pub(super) struct Descent {
     pub posterior: Option<Posterior>,
     evidence: Vec<f64>,
     solved: Array1<f64>,
-/// Where the derivatives were taken.
-anchor: Array1<f64>,
-slopes_and_misfit: Option<Linearised>,
+    /// Where the derivatives were taken.
+    anchor: Array1<f64>,
+    slopes_and_misfit: Option<Linearised>,
     /// The noise that it assumed last, with the error of linearisation.
     pub noise: f64,
     nonlinearity: f64,
@@ -64,22 +64,37 @@ impl Descent {
             point,
             posterior,
             evidence,
-            anchor: solved.clone(), solved, slopes_and_misfit, noise, nonlinearity, score,
+            anchor: solved.clone(),
+            solved,
+            slopes_and_misfit,
+            noise,
+            nonlinearity,
+            score,
             is_done,
         }
     }
 
     /// Whether it has left the place where its derivatives hold, among states of `size` values.
-fn has_strayed(&self, size: usize) -> bool {
-    self.posterior.is_none() || (&self.point - &self.anchor).pow2().sum() > REACH * REACH * size as f64
-}
+    fn has_strayed(&self, size: usize) -> bool {
+        self.posterior.is_none()
+            || (&self.point - &self.anchor).pow2().sum() > REACH * REACH * size as f64
+    }
 
-fn observe(&mut self, (seen, slopes): Linearised, is_fresh: bool, target: &Target, prior: Gaussian) {
-let misfit = (&target.values - seen) * &target.weights;
-let slopes = match &self.slopes_and_misfit {
-    Some((_, slopes)) if !is_fresh => slopes.clone(),
-    _ => { self.anchor = self.point.clone(); slopes * &target.weights }
-};
+    fn observe(
+        &mut self,
+        (seen, slopes): Linearised,
+        is_fresh: bool,
+        target: &Target,
+        prior: Gaussian,
+    ) {
+        let misfit = (&target.values - seen) * &target.weights;
+        let slopes = match &self.slopes_and_misfit {
+            Some((_, slopes)) if !is_fresh => slopes.clone(),
+            _ => {
+                self.anchor = self.point.clone();
+                slopes * &target.weights
+            }
+        };
         self.nonlinearity = match &self.slopes_and_misfit {
             Some((before, slopes)) => {
                 root_mean_square(&(before - (&self.point - &self.solved).dot(slopes) - &misfit))
@@ -167,20 +182,24 @@ pub(super) fn fit(
             break;
         }
         let mut linearised = vec![None; active.len()];
-let strayed = active.iter().map(|descent| descent.has_strayed(history.mean.len())).collect_vec();
-for fresh in [true, false] {
-    let these = strayed.iter().positions(|&strayed| strayed == fresh).collect_vec();
-    let jobs = these.iter().map(|&i| (&active[i].point, &targets[active[i].window].sight));
-    izip!(&these, states.linearise(&jobs.collect_vec(), fresh)?).for_each(|(&i, own)| linearised[i] = own);
-}
+        let strayed =
+            active.iter().map(|descent| descent.has_strayed(history.mean.len())).collect_vec();
+        for fresh in [true, false] {
+            let these = strayed.iter().positions(|&strayed| strayed == fresh).collect_vec();
+            let jobs = these.iter().map(|&i| (&active[i].point, &targets[active[i].window].sight));
+            izip!(&these, states.linearise(&jobs.collect_vec(), fresh)?)
+                .for_each(|(&i, own)| linearised[i] = own);
+        }
         let failed = linearised.iter().map(Option::is_none).collect_vec();
-        active.par_iter_mut().zip(linearised).zip(strayed).for_each(|((descent, linearised), is_fresh)| match linearised {
-            Some(linearised) => {
-                let prior = Gaussian::near(history, &descent.point, local);
-                descent.observe(linearised, is_fresh, &targets[descent.window], prior);
-            }
-            None => descent.nonlinearity = 4.0 * descent.noise,
-        });
+        active.par_iter_mut().zip(linearised).zip(strayed).for_each(
+            |((descent, linearised), is_fresh)| match linearised {
+                Some(linearised) => {
+                    let prior = Gaussian::near(history, &descent.point, local);
+                    descent.observe(linearised, is_fresh, &targets[descent.window], prior);
+                }
+                None => descent.nonlinearity = 4.0 * descent.noise,
+            },
+        );
         noise = common_noise(&descents).max(least_noise);
         for (descent, failed) in
             izip!(descents.iter_mut().filter(|descent| !descent.is_done), failed)
@@ -190,8 +209,10 @@ for fresh in [true, false] {
                 (descent.point, descent.is_done) = (descent.solved.clone(), true);
             }
         }
-        descents.chunk_by_mut(|a, b| a.window == b.window).for_each(|own| drop_twins(own, history.mean.len()));
-report(1.0 - 0.8f64.powi(iteration as i32 + 1));
+        descents
+            .chunk_by_mut(|a, b| a.window == b.window)
+            .for_each(|own| drop_twins(own, history.mean.len()));
+        report(1.0 - 0.8f64.powi(iteration as i32 + 1));
     }
     let by_window = descents.into_iter().chunk_by(|descent| descent.window);
     let best = |(_, own): (_, itertools::Group<'_, _, _, _>)| {

@@ -29,6 +29,7 @@ const FEW: usize = 256;
 /// The dimensions of the surfaces that are tried, and their neighbours for each coefficient.
 const CHARTS: [usize; 5] = [6, 4, 8, 2, 12];
 const NEIGHBOURS: usize = 8;
+const MOST_COEFFICIENTS: usize = 100;
 
 /// How one method did.
 #[derive(Clone, Copy)]
@@ -50,12 +51,19 @@ pub(in crate::impute) struct Rehearsal<'a> {
     /// Each field's normalised noise.
     noise: Vec<f64>,
     trials: Vec<Trial>,
+    /// Whether the real readings span more than one window of the history.
+    is_long: bool,
     seed: u64,
 }
 
 impl<'a> Rehearsal<'a> {
     /// Hides the held-out history as the `patterns` are. Gives nothing if none was held out.
-    pub fn new(refiner: Refiner<'a>, patterns: &[Window], seed: u64) -> Option<Self> {
+    pub fn new(
+        refiner: Refiner<'a>,
+        patterns: &[Window],
+        is_long: bool,
+        seed: u64,
+    ) -> Option<Self> {
         let (held_out, times) = (rows(&refiner.prior.memory.held_out), refiner.times());
         let count =
             (VALUES / held_out.ncols()).clamp(WINDOWS[0], WINDOWS[1]).min(4 * held_out.nrows());
@@ -74,15 +82,23 @@ impl<'a> Rehearsal<'a> {
         let (windows, truths): (Vec<_>, _) =
             patterns.cycle().take(count).enumerate().map(hide).unzip();
         let noise = vec![0.0; refiner.space.fields];
-        (count > 0).then_some(Self { refiner, windows, truths, noise, trials: Vec::new(), seed })
+        (count > 0).then_some(Self {
+            refiner,
+            windows,
+            truths,
+            noise,
+            trials: Vec::new(),
+            is_long,
+            seed,
+        })
     }
 
     fn job(&self, method: Method) -> Job<'_> {
         Job { method, noise: &self.noise, starts: &[], draws: None, seed: self.seed }
     }
 
-    /// The mean relative L2 error of estimates of the first windows.
-    pub fn error(&self, filled: &[Filled]) -> f64 {
+    /// The mean relative L2 error, in the data's units.
+    fn error(&self, filled: &[Filled]) -> f64 {
         let (description, mask) = (&self.refiner.prior.description, &self.refiner.space.mask);
         let error = |(filled, truth): (&Filled, &Vec<f64>)| {
             let values = izip!(
@@ -100,10 +116,12 @@ impl<'a> Rehearsal<'a> {
     }
 
     fn attempt(&self, method: Method) -> Trial {
-        let _ = self.refiner.states(method);
+        // The states are shared among methods, so making them is no part of the time.
+        self.refiner.states(method).ok();
         let clock = Instant::now();
         // A method that fails here is merely not chosen.
-        let Ok((filled, noise, _)) = self.refiner.fill(&self.windows, &self.job(method), &|_| {}) else {
+        let Ok((filled, noise, _)) = self.refiner.fill(&self.windows, &self.job(method), &|_| {})
+        else {
             return Trial {
                 method,
                 error: f64::INFINITY,
@@ -118,20 +136,13 @@ impl<'a> Rehearsal<'a> {
         };
         let typical =
             (izip!(&filled, &self.truths).map(root).sum::<f64>() / filled.len() as f64).powi(2);
-        let t = Trial {
+        Trial {
             method,
             error: self.error(&filled),
             typical,
             noise,
             seconds: clock.elapsed().as_secs_f64(),
-        };
-        if std::env::var_os("FWDEBUG").is_some() {
-            eprintln!(
-                "{method:?}: error {:.2e} typical {typical:.2e} noise {noise:.1e} {:.1} s",
-                t.error, t.seconds
-            );
         }
-        t
     }
 
     fn best(&self) -> Trial {
@@ -199,14 +210,21 @@ impl<'a> Rehearsal<'a> {
         let fit = |trust: Trust, local: Option<Neighbourhood>| Method::Fit { trust, local };
         let count = self.refiner.states(fit(trusts[0], None))?.components.points.nrows();
         let surface = |chart: usize, degree: usize, each: usize| {
-            let neighbours = (each * monomials(chart, degree).len()).max(5 * each);
-            (2 * neighbours <= count).then_some(Neighbourhood { neighbours, chart, degree })
+            let coefficients = monomials(chart, degree).len();
+            let neighbours = each * coefficients.max(5);
+            (2 * neighbours <= count && coefficients <= MOST_COEFFICIENTS)
+                .then_some(Neighbourhood { neighbours, chart, degree })
         };
         let first =
             fit(trusts[0], surface(0, 0, 3 * NEIGHBOURS).filter(|_| trusts[0] == Trust::None));
         self.add_noise(given, patterns, first)?;
         let linear = self.attempt(Method::LinearGaussian);
-        self.trials.push(linear);
+        // Only an exact equation carries readings beyond one window, which a rehearsal cannot show.
+        let needs_equation = self.is_long && trusts == [Trust::Hard];
+        self.trials.push(Trial {
+            typical: if needs_equation { f64::MAX } else { linear.typical },
+            ..linear
+        });
 
         let try_all = |this: &mut Self, methods: Vec<Method>| {
             for method in methods {
@@ -225,7 +243,8 @@ impl<'a> Rehearsal<'a> {
             }
         };
         try_all(self, vec![first]);
-        if self.refiner.trajectories.nrows() < FEW && self.best().typical > 100.0 * SETTLED {
+        let is_few = self.refiner.trajectories.nrows() < FEW;
+        if is_few && !needs_equation && self.best().typical > 100.0 * SETTLED {
             let longest = self.refiner.space.points.into_iter().max().unwrap_or(1) as f64;
             let ranges = [12.0, 4.0, 36.0].into_iter().filter(|&range| range < longest);
             try_all(

@@ -133,10 +133,15 @@ impl States {
     }
 
     /// What each sight sees of its point, unless the solver fails on it. The derivatives are whole
-/// only `with_tangents`, which cost far more.
-pub fn linearise(&self, jobs: &[(&Array1<f64>, &Sight)], with_tangents: bool) -> Result<Vec<Option<Linearised>>> {
-let Some((_, sight)) = jobs.first() else { return Ok(Vec::new()) };
-let work = self.work(sight.times.len()) / if with_tangents { 1 } else { self.directions.nrows() + 1 };
+    /// only `with_tangents`, which cost far more.
+    pub fn linearise(
+        &self,
+        jobs: &[(&Array1<f64>, &Sight)],
+        with_tangents: bool,
+    ) -> Result<Vec<Option<Linearised>>> {
+        let Some((_, sight)) = jobs.first() else { return Ok(Vec::new()) };
+        let work = self.work(sight.times.len())
+            / if with_tangents { 1 } else { self.directions.nrows() + 1 };
         let (Components { mean, basis, .. }, shares, size) =
             (&self.components, &self.shares, self.frame_size);
         let mut all = Vec::new();
@@ -155,8 +160,8 @@ let work = self.work(sight.times.len()) / if with_tangents { 1 } else { self.dir
                     let mut seen = point.dot(&slopes) + probe.read(mean.as_slice()?, 0);
                     if let Some(later) = &later {
                         seen += &probe.read(later.states(job)?, size);
-}
-if let Some(later) = later.as_ref().filter(|_| with_tangents) {
+                    }
+                    if let Some(later) = later.as_ref().filter(|_| with_tangents) {
                         let tangents =
                             later.tangents(job).flat_map(|tangent| probe.read(tangent, size));
                         slopes += &shares.dot(
