@@ -78,10 +78,10 @@ fn span(edges: &[f64]) -> std::ops::Range<f64> {
     first.min(last)..first.max(last)
 }
 
-/// A tick's value without the noise of its last digits.
-fn tick(value: &f64) -> String {
+/// A tick's value on an axis that spans `range`, without the noise of its last digits.
+fn tick(value: &f64, range: std::ops::Range<f64>) -> String {
     match value.abs() {
-        0.0 => "0".to_owned(),
+        size if size < 1e-9 * (range.end - range.start) => "0".to_owned(),
         1e-3..1e5 => format!("{}", *value as f32),
         _ => format!("{:e}", *value as f32),
     }
@@ -106,8 +106,8 @@ impl Panel {
         (chart.configure_mesh().disable_mesh().label_style((FONT, 13)))
             .x_labels(6)
             .y_labels(6)
-            .x_label_formatter(&tick)
-            .y_label_formatter(&tick)
+            .x_label_formatter(&|value| tick(value, span(&across)))
+            .y_label_formatter(&|value| tick(value, span(&up)))
             .x_desc(self.across.0)
             .y_desc(self.up.0)
             .draw()?;
@@ -126,7 +126,7 @@ impl Panel {
         }))?;
         (chart.configure_mesh().disable_mesh().label_style((FONT, 13)))
             .y_labels(7)
-            .y_label_formatter(&tick)
+            .y_label_formatter(&|value| tick(value, low..high))
             .draw()?;
         Ok(())
     }
