@@ -36,7 +36,10 @@ def fit(arrays: Arrays, truth: Terms, weak: bool, judge: Callable[[Terms, Terms]
     if weak:
         grid = np.stack(np.meshgrid(*space, times, indexing="ij"), axis=-1)
         count = max(TEST_FUNCTIONS // len(runs), 20)
-        library = ps.WeakPDELibrary(spatiotemporal_grid=grid, K=count, **options)
+        # Its default half-width, a twentieth of each axis, can hold too few frames to run.
+        shares = np.clip([3 / (len(axis) - 1) for axis in [*space, times]], 0.05, 0.45)
+        widths = shares * [np.ptp(axis) for axis in [*space, times]]
+        library = ps.WeakPDELibrary(spatiotemporal_grid=grid, K=count, H_xt=widths, **options)
     else:
         grid = np.stack(np.meshgrid(*space, indexing="ij"), axis=-1).squeeze()
         library = ps.PDELibrary(spatial_grid=grid, **options)
