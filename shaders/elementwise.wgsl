@@ -6,8 +6,8 @@
 // that is constant along it stays scalar.
 #include "prelude.wgsl"
 
-#set vector = "vec4<real>"
-alias Value = {{ vector if wide.out else "real" }};
+#set wide = vectors.out
+#include "values.wgsl"
 
 struct Params {
     first_group: u32,
@@ -20,10 +20,10 @@ struct Params {
     extents: array<vec4<u32>, 2>,
 }
 
-@group(0) @binding(1) var<storage, read> a_in: array<{{ vector if wide.a else "real" }}>;
-@group(0) @binding(2) var<storage, read> b_in: array<{{ vector if wide.b else "real" }}>;
-@group(0) @binding(3) var<storage, read> c_in: array<{{ vector if wide.c else "real" }}>;
-@group(0) @binding(4) var<storage, read_write> out: array<Value>;
+@group(0) @binding(1) var<storage, read> a_in: array<{{ "Stored" if vectors.a else "real" }}>;
+@group(0) @binding(2) var<storage, read> b_in: array<{{ "Stored" if vectors.b else "real" }}>;
+@group(0) @binding(3) var<storage, read> c_in: array<{{ "Stored" if vectors.c else "real" }}>;
+@group(0) @binding(4) var<storage, read_write> out: array<Stored>;
 
 #if dtype == "f32"
 #include "activations.wgsl"
@@ -51,6 +51,10 @@ fn apply(a: Value, b: Value, c: Value) -> Value {
     return a * b + c;
 #elif op == "masked"
     return select(Value(), a, b != Value());
+#elif op == "clamp"
+    return clamp(a, Value(params.alpha), Value(params.beta));
+#elif op == "clamp_slope"
+    return select(Value(), b, (a > Value(params.alpha)) & (a < Value(params.beta)));
 #elif op == "square"
     return a * a;
 #elif op == "square_slope"
@@ -90,9 +94,13 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     }
 #endfor
     at += i32(rest) * params.strides[{{ rank - 1 }}];
-    out[at.w] = apply(
-        Value({{ "a_in[at.x]" if inputs > 0 else "" }}),
-        Value({{ "b_in[at.y]" if inputs > 1 else "" }}),
-        Value({{ "c_in[at.z]" if inputs > 2 else "" }}),
-    );
+    out[at.w] = pack(apply(
+#for name in ["a", "b", "c"]
+#if loop.index > inputs
+        Value(),
+#else
+        {{ "unpack" if vectors[name] else "Value" }}({{ name }}_in[at[{{ loop.index0 }}]]),
+#endif
+#endfor
+    ));
 }

@@ -4,8 +4,7 @@
 // host repeats this until one part is left: a tree in a fixed order, which keeps rounding small
 // and results repeatable.
 #include "prelude.wgsl"
-
-alias Value = {{ "vec4<real>" if wide else "real" }};
+#include "values.wgsl"
 
 struct Params {
     first_group: u32,
@@ -15,8 +14,8 @@ struct Params {
     inner: u32,
 }
 
-@group(0) @binding(1) var<storage, read> x: array<Value>;
-@group(0) @binding(2) var<storage, read_write> out: array<Value>;
+@group(0) @binding(1) var<storage, read> x: array<Stored>;
+@group(0) @binding(2) var<storage, read_write> out: array<Stored>;
 
 @compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
@@ -29,7 +28,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let block = params.length * params.inner;
     var sum = Value();
     for (var at = index - outer * stride; at < block; at += stride) {
-        sum += x[outer * block + at];
+        sum += unpack(x[outer * block + at]);
     }
-    out[index] = sum;
+    out[index] = pack(sum);
 }

@@ -1,10 +1,12 @@
 // What the three attention kernels share.
 //
-// qkv is [sample, token, (query, key, value), head, depth]. An invocation holds one token of one
-// head in registers and streams over all the others, so the score matrix is never stored. The whole
-// workgroup reads the streamed token at the same address: a broadcast on a CPU, one cache line on a
-// GPU.
+// qkv is [sample, token, (query, key, value), head, depth]. The score matrix is tiled both ways and
+// never stored: a workgroup owns a block of one head's tokens, held in registers, and streams over
+// all the others a tile at a time through workgroup memory, where every invocation reads the same
+// address.
 #include "prelude.wgsl"
+#set wide = true
+#include "values.wgsl"
 #from "attention/access.wgsl" import loader
 
 struct Params {
@@ -16,6 +18,9 @@ struct Params {
 }
 
 const LANES = {{ lanes }}u;
+// The tokens that one invocation owns, and that one tile holds.
+const OWNED = {{ owned }}u;
+const TILE = {{ tile }}u;
 const QUADS = {{ quads }}u;
 const QUERY = 0u;
 const KEY = 1u;
@@ -24,10 +29,13 @@ const VALUE = 2u;
 // One token's numbers for one head.
 alias Head = array<vec4<f32>, QUADS>;
 
-@group(0) @binding(1) var<storage, read> qkv: array<vec4<f32>>;
+@group(0) @binding(1) var<storage, read> qkv: array<Stored>;
 
 // [sample, token, head, 2 tokens]: what each query adds to its score for a key at each distance.
 @group(0) @binding(7) var<storage, read> relative: array<f32>;
+
+// Two heads for each token of the tile.
+var<workgroup> tile: array<Stored, 2u * TILE * QUADS>;
 
 struct Place {
     sample: u32,
@@ -37,10 +45,11 @@ struct Place {
     exists: bool,
 }
 
-fn place_of(group: vec3<u32>, lane: u32) -> Place {
-    let blocks = (params.tokens + LANES - 1u) / LANES;
+// The place of one of an invocation's tokens.
+fn place_of(group: vec3<u32>, lane: u32, which: u32) -> Place {
+    let blocks = (params.tokens - 1u) / (LANES * OWNED) + 1u;
     let sequence = group_index(group) / blocks;
-    let token = group_index(group) % blocks * LANES + lane;
+    let token = group_index(group) % blocks * LANES * OWNED + which * LANES + lane;
     let last = params.tokens - 1u;
     return Place(sequence / params.heads, sequence % params.heads, min(token, last), token <= last);
 }
@@ -55,6 +64,17 @@ fn qkv_at(place: Place, token: u32, part: u32) -> u32 {
 }
 
 {{ loader("qkv") }}
+{{ loader("tile") }}
+
+// Fills the tile with the keys and values of `count` tokens from `first` on.
+fn fill_with_keys(place: Place, lane: u32, first: u32, count: u32) {
+    workgroupBarrier();
+    for (var at = lane; at < 2u * count * QUADS; at += LANES) {
+        let head = at / QUADS;
+        tile[at] = qkv[qkv_at(place, first + head / 2u, KEY + head % 2u) * QUADS + at % QUADS];
+    }
+    workgroupBarrier();
+}
 
 fn inner(a: Head, b: Head) -> f32 {
     var sum = a[0] * b[0];

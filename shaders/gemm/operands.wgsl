@@ -9,6 +9,8 @@
 // window, or for the transpose one line of pixels. Divisions happen once per run, and the inner
 // loop only adds.
 #include "prelude.wgsl"
+#set wide = true
+#include "values.wgsl"
 
 struct Params {
     first_group: u32,
@@ -28,9 +30,9 @@ struct Params {
     padding: vec3<i32>,
 }
 
-#set a_type = "vec4<f32>" if wide_a else "f32"
-#set b_type = "vec4<f32>" if wide_b else "f32"
-@group(0) @binding(1) var<storage, read> a: array<{{ a_type }}>;
+#set a_type = "Value" if wide_a else "f32"
+#set b_type = "Stored" if wide_b else "f32"
+@group(0) @binding(1) var<storage, read> a: array<{{ "Stored" if wide_a else "f32" }}>;
 @group(0) @binding(2) var<storage, read> b: array<{{ b_type }}>;
 @group(0) @binding(3) var<storage, read> bias: array<{{ b_type }}>;
 @group(0) @binding(4) var<storage, read> residual: array<{{ b_type }}>;
@@ -147,7 +149,7 @@ fn run_of(row: Row, run: Shift, stop: i32) -> Run {
 fn load_a(run: Run, i: i32) -> {{ a_type }} {
     let inside = i >= run.first && i < run.last;
     let at = select(0, run.start + i * run_step(), inside);
-    return select({{ a_type }}(), a[at{{ " >> 2u" if wide_a else "" }}], inside);
+    return select({{ a_type }}(), {{ "unpack(a[at >> 2u])" if wide_a else "a[at]" }}, inside);
 }
 
 #if not wide_a
@@ -160,7 +162,7 @@ fn gather_a(run: Run, i: i32) -> vec4<f32> {
 #for buffer in ["b", "bias", "residual"]
 fn load_{{ buffer }}(row_start: i32, column: i32) -> vec4<f32> {
 #if wide_b
-    return {{ buffer }}[(row_start + column) >> 2u];
+    return unpack({{ buffer }}[(row_start + column) >> 2u]);
 #else
     let at = row_start + min(column + vec4(0, 1, 2, 3), vec4(params.n - 1));
     return vec4({{ buffer }}[at.x], {{ buffer }}[at.y], {{ buffer }}[at.z], {{ buffer }}[at.w]);
@@ -179,7 +181,7 @@ fn store_c(slice: Slice, row: i32, column: i32, sum: vec4<f32>) {
     value += load_residual(row_start, column);
 #endif
 #if wide_b
-    c[(row_start + column) >> 2u] = value;
+    c[(row_start + column) >> 2u] = pack(value);
 #else
 #for j in range(4)
     if column + {{ j }} < params.n { c[row_start + column + {{ j }}] = value[{{ j }}]; }

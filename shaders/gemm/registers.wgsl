@@ -1,25 +1,29 @@
 // The implicit GEMM for CPU adapters. Layouts are in operands.wgsl.
 //
 // A CPU adapter runs invocations as the lanes of a vector. A load whose address differs between
-// lanes is done one lane at a time, and one at a shared address is a single broadcast. So each
-// invocation owns four rows of c across a tile of columns that the whole workgroup shares:
-// b is read only by broadcast, each element of a is used once per column, and there is no
-// workgroup memory and no barrier.
+// lanes is done one lane at a time, and one at a shared address is a single broadcast, which is
+// cheapest from workgroup memory. So each invocation owns four rows of c across a tile of columns
+// that the whole workgroup shares: b is read only by broadcast from a slab, and each element of a
+// is used once per column.
 #include "gemm/operands.wgsl"
 
-const LANES = {{ lanes }};
+const LANES = 64;
 const ROWS = 4;
-const COLUMNS = {{ 4 * quads }};
+const QUADS = {{ quads }};
+const DEPTH = 96;
+
+// [DEPTH + 3, QUADS]: a visit that starts in the last row reads three more, and multiplies them by zero.
+var<workgroup> slab: array<Stored, (DEPTH + 3) * QUADS>;
 
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-    let tiles = (vec2(params.m, params.n) - 1) / vec2(LANES * ROWS, COLUMNS) + 1;
+    let tiles = (vec2(params.m, params.n) - 1) / vec2(LANES * ROWS, 4 * QUADS) + 1;
     let index = i32(group_index(group));
     let slice = slice_at(index / (tiles.x * tiles.y));
-    let top = (index % tiles.x * LANES + i32(lane)) * ROWS;
-    let owned = index / tiles.x % tiles.y * COLUMNS;
+    let top = (index / tiles.y % tiles.x * LANES + i32(lane)) * ROWS;
+    let owned = index % tiles.y * 4 * QUADS;
     // The last tile steps back over its neighbour, so that loads need no test.
-    let left = min(owned, (params.n + 3) / 4 * 4 - COLUMNS);
+    let left = min(owned, ((params.n + 3) / 4 - QUADS) * 4);
 
 #for r in range(4)
     let row{{ r }} = row_at(top + {{ r }}, slice);
@@ -28,40 +32,48 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 #endfor
 #endfor
 
-    var i = slice.begin % run_length();
-    for (var run = slice.begin / run_length(); run * run_length() < slice.end; run++) {
-        let shift = run_shift(run);
-        let k = run * run_length();
-        let stop = min(run_length(), slice.end - k);
+    for (var begin = slice.begin; begin < slice.end; begin += DEPTH) {
+        let end = min(begin + DEPTH, slice.end);
+        workgroupBarrier();
+        for (var at = i32(lane); at < (end - begin + 3) * QUADS; at += LANES) {
+            let b_row = slice.b + min(begin + at / QUADS, end - 1) * params.n;
+            slab[at] = pack(load_b(b_row, left + at % QUADS * 4));
+        }
+        workgroupBarrier();
+
+        if top < params.m {
+            for (var run = begin / run_length(); run * run_length() < end; run++) {
+                let shift = run_shift(run);
+                let k = run * run_length();
+                let stop = min(run_length(), end - k);
 #for r in range(4)
-        let run{{ r }} = run_of(row{{ r }}, shift, stop);
+                let run{{ r }} = run_of(row{{ r }}, shift, stop);
 #endfor
-        // The sums outnumber the registers, so each visit to one adds four products.
-        for (; i < stop; i += 4) {
+                // The sums outnumber the registers, so each visit to one adds four products.
+                for (var i = max(begin - k, 0); i < stop; i += 4) {
 #if not wide_a
-            let block = mat4x4(gather_a(run0, i), gather_a(run1, i), gather_a(run2, i), gather_a(run3, i));
+                    let block = mat4x4(gather_a(run0, i), gather_a(run1, i), gather_a(run2, i), gather_a(run3, i));
 #elif transposed
-            let block = transpose(
-                mat4x4(load_a(run0, i), load_a(run0, i + 1), load_a(run0, i + 2), load_a(run0, i + 3))
-            );
+                    let block = transpose(
+                        mat4x4(load_a(run0, i), load_a(run0, i + 1), load_a(run0, i + 2), load_a(run0, i + 3))
+                    );
 #else
-            let block = mat4x4(load_a(run0, i), load_a(run1, i), load_a(run2, i), load_a(run3, i));
+                    let block = mat4x4(load_a(run0, i), load_a(run1, i), load_a(run2, i), load_a(run3, i));
 #endif
-#for j in range(4)
-            let b_row{{ j }} = slice.b + (k + min(i + {{ j }}, stop - 1)) * params.n;
-#endfor
+                    let first = (k + i - begin) * QUADS;
 #for q in range(quads)
 #for j in range(4)
-            let b{{ j }}_{{ q }} = load_b(b_row{{ j }}, left + {{ 4 * q }});
+                    let b{{ j }}_{{ q }} = unpack(slab[first + {{ j * quads + q }}]);
 #endfor
 #for r in range(4)
 #for j in range(4)
-            sum{{ r }}_{{ q }} = fma(vec4(block[{{ r }}][{{ j }}]), b{{ j }}_{{ q }}, sum{{ r }}_{{ q }});
+                    sum{{ r }}_{{ q }} = fma(vec4(block[{{ r }}][{{ j }}]), b{{ j }}_{{ q }}, sum{{ r }}_{{ q }});
 #endfor
 #endfor
 #endfor
+                }
+            }
         }
-        i = 0;
     }
 
 #for r in range(4)

@@ -1,7 +1,7 @@
 // Normalises, modulates and activates in two passes over each set. Layouts are in sets.wgsl.
 #include "norm/sets.wgsl"
 
-@group(0) @binding(3) var<storage, read_write> y: array<Value>;
+@group(0) @binding(3) var<storage, read_write> y: array<Stored>;
 // Each set's mean and inverse standard deviation, kept for the gradient.
 @group(0) @binding(4) var<storage, read_write> moments: array<vec2<f32>>;
 
@@ -10,12 +10,12 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let share = share_of(group_index(group), lane);
 
     // Measuring from one of the set's own values keeps the variance exact under a large mean.
-    let pivot = x[share.origin]{{ ".x" if wide else "" }};
+    let pivot = unpack(x[share.origin]){{ ".x" if wide else "" }};
     var sum = Value();
     var squares = Value();
     for (var channel = share.channel; channel < share.end_channel; channel += params.lanes_across) {
         for (var at = share.start; at < share.end; at += share.step) {
-            let offset = x[at + channel] - pivot;
+            let offset = unpack(x[at + channel]) - pivot;
             sum += offset;
             squares += offset * offset;
         }
@@ -28,10 +28,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     }
 
     for (var channel = share.channel; channel < share.end_channel; channel += params.lanes_across) {
-        let gain = inverse_deviation * (1.0 + modulation[share.modulation + channel]);
-        let shift = modulation[share.modulation + params.channels + channel];
+        let gain = inverse_deviation * (1.0 + unpack(modulation[share.modulation + channel]));
+        let shift = unpack(modulation[share.modulation + params.channels + channel]);
         for (var at = share.start; at < share.end; at += share.step) {
-            y[at + channel] = {{ "silu" if silu else "" }}((x[at + channel] - mean) * gain + shift);
+            y[at + channel] = pack({{ "silu" if silu else "" }}((unpack(x[at + channel]) - mean) * gain + shift));
         }
     }
 }

@@ -5,8 +5,8 @@
 // for group norm, one whole row for layer norm. A workgroup takes one set. Each invocation keeps to
 // its own channels while it walks down the rows, so it loads their scale and shift only once.
 #include "prelude.wgsl"
+#include "values.wgsl"
 
-alias Value = {{ "vec4<f32>" if wide else "f32" }};
 alias Summand = vec2<f32>;
 #include "team.wgsl"
 #include "activations.wgsl"
@@ -28,9 +28,9 @@ struct Params {
     epsilon: f32,
 }
 
-@group(0) @binding(1) var<storage, read> x: array<Value>;
+@group(0) @binding(1) var<storage, read> x: array<Stored>;
 // [sample or 1, (scale, shift), channel]
-@group(0) @binding(2) var<storage, read> modulation: array<Value>;
+@group(0) @binding(2) var<storage, read> modulation: array<Stored>;
 
 // An invocation's share of a set. It takes every `lanes_across`th channel up to `end_channel`, and
 // of each the elements `channel + start`, then every `step`th up to `channel + end`.

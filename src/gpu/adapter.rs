@@ -119,7 +119,10 @@ fn request(options: &Options) -> Result<(wgpu::Adapter, wgpu::Device, wgpu::Queu
     let mut descriptor = wgpu::DeviceDescriptor::default();
     if !options.baseline {
         descriptor.required_limits = adapter.limits();
-        descriptor.required_features = adapter.features() & wgpu::Features::SHADER_F64;
+        let mut wanted = wgpu::Features::SHADER_F64;
+        let is_lavapipe = summary.is_cpu && adapter.get_info().backend == wgpu::Backend::Vulkan;
+        wanted.set(wgpu::Features::SHADER_INT64, is_lavapipe);
+        descriptor.required_features = adapter.features() & wanted;
     }
     let (raw, queue) = pollster::block_on(adapter.request_device(&descriptor))
         .with_context(|| format!("cannot open {summary}; try another with --adapter"))?;

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use naga::{AddressSpace, StorageAccess, TypeInner, valid::Capabilities};
 
-use super::{Gpu, Shader, queue::PARAMS_BYTES};
+use super::{Gpu, Shader, Tiling, queue::PARAMS_BYTES};
 
 pub(super) struct Pipeline {
     pub id: usize,
@@ -38,9 +38,15 @@ impl Gpu {
     }
 
     fn compile(&self, shader: &Shader, id: usize) -> Pipeline {
-        let source = shader.source();
+        // See `values.wgsl`.
+        let paired = self.tiling() == Tiling::Registers
+            && self.0.raw.features().contains(wgpu::Features::SHADER_INT64);
+        let mut variant = shader.clone();
+        variant.defines["paired"] = paired.into();
+        let source = variant.source();
+        let capabilities = Capabilities::FLOAT64 | Capabilities::SHADER_INT64;
         let (module, info) =
-            shader.parse(&source, Capabilities::FLOAT64).unwrap_or_else(|bug| panic!("{bug}"));
+            shader.parse(&source, capabilities).unwrap_or_else(|bug| panic!("{bug}"));
         let (buffers, params) = reflect(&module, &info);
 
         let device = &self.0.raw;

@@ -108,6 +108,14 @@ impl Gpu {
         Block { raw, id: pool.created, capacity, last_loan: 0 }
     }
 
+    /// Gives back the memory that no buffer is using.
+    pub fn release_idle(&self) {
+        let mut pool = self.0.pool.borrow_mut();
+        pool.idle.clear();
+        pool.held_bytes = pool.lent_bytes;
+        self.0.queue.borrow_mut().forget_bind_groups();
+    }
+
     /// How many buffers the pool has had to create.
     pub fn buffers_created(&self) -> usize {
         self.0.pool.borrow().created

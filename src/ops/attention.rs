@@ -5,6 +5,9 @@ use serde_json::json;
 use crate::gpu::{Launch, Shader, Tiling};
 use crate::tensor::Tensor;
 
+/// The numbers that a tile may hold: all the workgroup memory that every device has.
+const TILE_VALUES: usize = 4096;
+
 /// The inputs of the kernels; see `attention/heads.wgsl`.
 struct Heads {
     qkv: Tensor,
@@ -13,17 +16,27 @@ struct Heads {
 }
 
 impl Heads {
-    /// Runs one of the kernels, with an invocation per token and head.
+    /// Runs one of the kernels, with a workgroup per block of tokens and head.
     fn run(&self, file: &'static str, queries: bool, bind: impl FnOnce(Launch) -> Launch) {
         let [samples, tokens, width] = self.qkv.dims();
         let (gpu, depth) = (self.qkv.gpu(), width / (3 * self.count));
-        let lanes = match gpu.tiling() {
-            Tiling::Registers => gpu.lanes(),
-            Tiling::Workgroup => tokens.next_multiple_of(32).min(64),
+        let (owned, vector) = match gpu.tiling() {
+            // Each broadcast then serves several products.
+            Tiling::Registers => {
+                (if tokens > gpu.lanes() && depth <= 32 { 2 } else { 1 }, gpu.lanes())
+            }
+            Tiling::Workgroup => (1, 32),
         };
-        let relative = self.relative.is_some();
-        let defines =
-            json!({ "lanes": lanes, "quads": depth / 4, "queries": queries, "relative": relative });
+        let blocks = tokens.div_ceil(64 * owned);
+        let lanes = tokens.div_ceil(blocks * owned).next_multiple_of(vector);
+        let defines = json!({
+            "lanes": lanes,
+            "owned": owned,
+            "tile": (TILE_VALUES / (2 * depth)).clamp(1, 64),
+            "quads": depth / 4,
+            "queries": queries,
+            "relative": self.relative.is_some(),
+        });
         bind(gpu.launch(Shader::new(file, defines)))
             .bind("qkv", &self.qkv)
             .bind_some("relative", self.relative.as_ref())
@@ -31,7 +44,7 @@ impl Heads {
             .set("heads", self.count)
             .set("scale", (depth as f64).powf(-0.5))
             .work(4 * self.qkv.size() * tokens)
-            .groups(samples * self.count * tokens.div_ceil(lanes));
+            .groups(samples * self.count * tokens.div_ceil(lanes * owned));
     }
 
     fn attend(self) -> Tensor {

@@ -59,16 +59,16 @@ impl Tile {
                 }
             }
             Tiling::Registers => {
-                // With more than 16 columns the loop outgrows the processor's cache of decoded
-                // instructions, and runs a third slower.
-                let quads = n.div_ceil(4).div_ceil(n.div_ceil(16));
-                let lanes = gpu.lanes();
+                // With more than 32 columns the loop outgrows the processor's cache of decoded
+                // instructions.
+                let quads = n.div_ceil(4).div_ceil(n.div_ceil(32));
+
                 Self {
                     file: "gemm/registers.wgsl",
-                    rows: 4 * lanes,
+                    rows: 256,
                     columns: 4 * quads,
                     enough_groups: 16,
-                    defines: json!({ "lanes": lanes, "quads": quads }),
+                    defines: json!({ "quads": quads }),
                 }
             }
         }

@@ -94,7 +94,7 @@ impl<'a> View<'a> {
             "dtype": self.tensor.dtype(),
             "inputs": inputs.len(),
             "rank": walk.rank,
-            "wide": { "a": a, "b": b, "c": c, "out": out },
+            "vectors": { "a": a, "b": b, "c": c, "out": out },
         });
         let mut launch = self.tensor.gpu().launch(Shader::new("elementwise.wgsl", defines));
         for (name, input) in ["a_in", "b_in", "c_in"].into_iter().zip(inputs) {
