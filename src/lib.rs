@@ -22,7 +22,9 @@
 //! | `observe`, `score`, `plot` | [`Dataset::observe`], [`data::score`], [`plot::Figure::save`] |
 //! | `discover` | [`discover::discover`] |
 //! | `train`, `tune`, `impute` | [`diffusion::Prior::train`], [`impute::tune`], [`impute::impute`] |
-//! | `reproduce` | [`reproduce::Experiment::run`] |
+//! | `surrogate` | [`surrogate::Surrogate::train`], [`surrogate::Surrogate::predict`] |
+//! | `generate`, `convert`, `score`, `plot` of pairs | [`pde::Problem::generate`], [`data::Benchmark::pack`], [`data::score_pairs`], [`plot::PairFigure::save`] |
+//! | `reproduce` | [`reproduce::Experiment::run`], [`reproduce::Study::run`] |
 //! | `devices`, `selftest`, `bench` | [`gpu::adapters`], [`selftest::selftest`], [`bench::bench`] |
 //!
 //! The engine under them is [`gpu`], [`tensor`] and [`ops`], then [`nn`] and [`pde`].
@@ -44,6 +46,7 @@ mod recipe;
 mod reconstruct;
 pub mod reproduce;
 pub mod selftest;
+pub mod surrogate;
 pub mod tensor;
 
 pub use data::Dataset;

@@ -11,6 +11,7 @@ use crate::data::Dataset;
 use crate::diffusion::{GuidanceKind, GuidanceSettings, PriorRecipe};
 use crate::discover::PaperRecipe;
 use crate::pde::{System, parse_polynomial};
+use crate::surrogate::SurrogateRecipe;
 
 /// A recipe file. The paper's settings for each system are built in, under the system's name.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -22,6 +23,8 @@ pub struct Recipe {
     pub prior: Option<PriorRecipe>,
     /// For sampling, by the kind of guidance.
     pub guidance: HashMap<GuidanceKind, GuidanceSettings>,
+    /// For training a surrogate.
+    pub surrogate: Option<SurrogateRecipe>,
 }
 
 impl Recipe {

@@ -93,6 +93,61 @@ fn the_steps_on_a_plane() {
 }
 
 #[test]
+fn a_surrogate_from_generated_pairs_to_a_picture() {
+    let folder = Folder::new();
+    folder.run("generate darcy --samples 12 --grid 9 --solver-grid 33 --seed 1 -o pairs.npz");
+    let trained = folder.run("surrogate train pairs.npz --preset xs --method paper --loss l2 --scales 2 --patch 3 --steps 2 -o model");
+    assert_eq!(trained["recipe"]["process"]["scales"], 2);
+    let recipe = toml::Table::from_iter([(
+        "surrogate".into(),
+        toml::Value::try_from(without_nulls(&trained["recipe"])).unwrap(),
+    )]);
+    std::fs::write(folder.0.path().join("recipe.toml"), recipe.to_string()).unwrap();
+    let again = folder.run("surrogate train pairs.npz --recipe recipe.toml --steps 2 -o model");
+    assert_eq!(again["loss"], trained["loss"]);
+
+    folder.run("surrogate predict model pairs.npz --select sample=0:3 --ensemble 3 --steps 2 -o solved.npz");
+    let score = folder.run("score solved.npz pairs.npz --select sample=0:3");
+    assert!(
+        ["relative_l2", "high_frequency", "low_frequency", "spread"]
+            .iter()
+            .all(|key| score[key].as_f64() > Some(0.0))
+    );
+    folder.run("plot solved.npz --truth pairs.npz --select sample=0:3 -o solved.png");
+    assert!(folder.read("solved.png").starts_with(b"\x89PNG"));
+    folder.refuses(
+        "surrogate predict model pairs.npz --select x=::2 -o out.npz",
+        1,
+        "the model is for",
+    );
+    folder.refuses("reproduce airfoil", 1, "NACA_Cylinder_X.npy");
+}
+
+fn without_nulls(recipe: &Value) -> Value {
+    let mut recipe = recipe.clone();
+    recipe["training"].as_object_mut().unwrap().retain(|_, value| !value.is_null());
+    recipe
+}
+
+#[test]
+fn benchmarks_are_packed_and_drawn() {
+    let folder = Folder::new();
+    let published =
+        std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/benchmarks");
+    for file in published.read_dir().unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), folder.0.path().join(file.file_name())).unwrap();
+    }
+    let pipe = "convert Pipe_Q.npy Pipe_X.npy Pipe_Y.npy -o pipe.npz";
+    assert_eq!(folder.run(pipe)["samples"], serde_json::json!([5, 1]));
+    folder.refuses(pipe, 1, "would replace pipe_test.npz");
+    folder.run("convert Random_UnitCell_XY_10.npy Random_UnitCell_sigma_10.npy -o cloud.npz");
+    for name in ["pipe_test", "cloud"] {
+        folder.run(&format!("plot {name}.npz --truth {name}.npz -o {name}.png"));
+        assert!(folder.read(&format!("{name}.png")).starts_with(b"\x89PNG"));
+    }
+}
+
+#[test]
 fn the_demo_leaves_the_equation_the_errors_and_a_picture() {
     let folder = Folder::new();
     let report = folder.run("demo --minutes 0.1 --samples 1 --out shown");

@@ -1,9 +1,9 @@
-//! An experiment at tiny size, and its resumption.
+//! Each paper's experiments at tiny size, and their resumption.
 
 mod common;
 
-use fieldwright::pde::System;
-use fieldwright::reproduce::Experiment;
+use fieldwright::pde::{Problem, System};
+use fieldwright::reproduce::{Experiment, Source, Study, Topic};
 
 #[test]
 fn an_experiment_measures_four_models_and_resumes() {
@@ -28,4 +28,21 @@ fn an_experiment_measures_four_models_and_resumes() {
     assert_eq!(resumed.rows[3].relative_l2, first.rows[3].relative_l2);
     let other = Experiment { seed: 1, ..tiny };
     assert!(common::message(other.run(&gpu, folder.path(), &())).contains("different experiment"));
+}
+
+#[test]
+fn runs_of_a_study_share_their_pairs_and_models_and_resume() {
+    let (gpu, folder) = (common::gpu(), tempfile::tempdir().unwrap());
+    let mut tiny = Study { steps: 2, test_samples: 1, ..Topic::Ablations.study(true, None, 0) };
+    tiny.runs.retain(|run| ["one draw", "five draws", "the default method"].contains(&&*run.label));
+    for run in &mut tiny.runs {
+        (run.samples, run.source) = (4, Source::Generated(Problem::darcy(8).solved_on(8)));
+    }
+    let first = tiny.run(&gpu, folder.path(), &()).unwrap();
+    assert!(first.rows[2].relative_l2 < first.rows[0].relative_l2, "{first}");
+    let has = |name: &str| folder.path().join(name).exists();
+    assert!(has("model-0.safetensors") && !has("model-1.safetensors") && !has("train-2.npz"));
+
+    std::fs::remove_file(folder.path().join("run-1.json")).unwrap();
+    assert_eq!(tiny.run(&gpu, folder.path(), &()).unwrap().to_string(), first.to_string());
 }

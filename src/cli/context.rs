@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
-use fieldwright::data::{Layout, Readings, Selection, check_writable, is_table};
+use fieldwright::data::{Layout, Pairs, Readings, Selection, check_writable, is_table};
 use fieldwright::diffusion::{GuidanceKind, GuidanceSchedule, GuidanceSettings, Prior};
 use fieldwright::gpu::Options;
 use fieldwright::pde::{Boundaries, Boundary, Law};
@@ -97,15 +97,46 @@ pub fn count(text: &str) -> Result<usize> {
 }
 
 impl Reading {
-    pub fn open(&self, path: &Path, context: &Context) -> Result<Dataset> {
+    fn layout(&self) -> Layout {
         let renamed = |text: &String| pair(text).unwrap_or((text.clone(), text.clone()));
-        let layout = Layout {
+        Layout {
             fields: self.field.iter().map(renamed).collect(),
             coordinates: self.coord.clone(),
             axes: self.axes.clone(),
             selections: self.select.clone(),
-        };
-        let data = Dataset::open_as(path, &layout, context.progress())?;
+        }
+    }
+
+    /// Whether no option says anything about the layout.
+    pub fn is_plain(&self) -> bool {
+        self.field.is_empty()
+            && self.coord.is_empty()
+            && self.axes.is_empty()
+            && self.select.is_empty()
+    }
+
+    /// Whether `path` is to be read as pairs, by what it holds or what the options make of it.
+    pub fn is_pairs(&self, path: &Path) -> bool {
+        match self.layout().fields.as_slice() {
+            [] => {
+                self.coord.is_empty()
+                    && !self.axes.iter().any(|axis| axis == "t")
+                    && Pairs::is_in(path)
+            }
+            fields => {
+                ["input", "output"].iter().all(|name| fields.iter().any(|(new, _)| new == name))
+            }
+        }
+    }
+
+    pub fn pairs(&self, path: &Path, context: &Context) -> Result<Pairs> {
+        let pairs = Pairs::open_as(path, &self.layout())?;
+        context.progress().note(&format!("{}: {pairs}", path.display()));
+        Ok(pairs)
+    }
+
+    pub fn open(&self, path: &Path, context: &Context) -> Result<Dataset> {
+        let data = Dataset::open_as(path, &self.layout(), context.progress())?;
         context.progress().note(&format!("{}: {data}", path.display()));
         Ok(data)
     }

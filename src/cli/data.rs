@@ -1,24 +1,24 @@
-//! Commands that make, thin, score and draw datasets.
+//! Commands that thin, simulate, score and draw data.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Args;
 use fieldwright::data;
-use fieldwright::pde::{GenerateOptions, Outcome, SimulateOptions, System, Tableau, simulate};
-use fieldwright::plot::Figure;
+use fieldwright::pde::{Outcome, SimulateOptions, Tableau, simulate};
+use fieldwright::plot::{Figure, PairFigure};
 use fieldwright::{DType, Dataset};
 use serde_json::json;
 
 use super::Report;
-use super::context::{Context, Reading, check_output, count, fraction, not_negative, positive};
+use super::context::{Context, Reading, check_output, fraction, not_negative, positive};
 
-pub fn wrote(path: &Path, data: &Dataset) -> String {
+pub fn wrote(path: &Path, data: &impl std::fmt::Display) -> String {
     format!("wrote {}: {data}", path.display())
 }
 
 #[derive(Args)]
-struct Solving {
+pub struct Solving {
     /// The error allowed in a step, relative to the state [default: the paper's for generate;
     /// otherwise 5e-7, or 1e-10 in f64]
     #[arg(long, value_name = "R", value_parser = positive)]
@@ -33,41 +33,12 @@ struct Solving {
 }
 
 impl Solving {
-    fn options(self, dtype: Option<DType>) -> SimulateOptions {
-        SimulateOptions { rtol: self.rtol, atol: self.atol, method: self.solver, dtype }
+    pub fn is_plain(&self) -> bool {
+        self.rtol.is_none() && self.atol.is_none() && self.solver.is_none()
     }
-}
 
-#[derive(Args)]
-pub struct Generate {
-    system: System,
-    /// How many trajectories
-    #[arg(long, value_name = "N", value_parser = count)]
-    samples: usize,
-    /// The dataset to write (.npz)
-    #[arg(short, long, value_name = "DATA")]
-    output: PathBuf,
-    /// Points along each axis [default: the paper's]
-    #[arg(long, value_name = "N", value_parser = count)]
-    grid: Option<usize>,
-    #[command(flatten)]
-    solving: Solving,
-}
-
-impl Generate {
-    pub fn run(self, context: &Context) -> Result<Report> {
-        check_output(&self.output, [])?;
-        Dataset::check_name(&self.output, self.system.law().fields.len())?;
-        // Small enough for any JSON reader to hold exactly.
-        let seed = context.given_seed().unwrap_or_else(|| rand::random::<u64>() >> 12);
-        let (gpu, dtype) = context.solving_gpu()?;
-        let options =
-            GenerateOptions { points: self.grid, solver: self.solving.options(dtype), seed };
-        let dtype = self.system.solver_options(&options.solver).dtype_on(gpu);
-        let data = self.system.generate(gpu, self.samples, &options, context.progress())?;
-        data.save(&self.output)?;
-        let text = format!("{}, seed {seed}", wrote(&self.output, &data));
-        Ok(Report::new(text, json!({ "seed": seed, "samples": self.samples, "precision": dtype })))
+    pub fn options(self, dtype: Option<DType>) -> SimulateOptions {
+        SimulateOptions { rtol: self.rtol, atol: self.atol, method: self.solver, dtype }
     }
 }
 
@@ -184,12 +155,25 @@ pub fn describe_score(score: &data::Score) -> String {
 
 impl Score {
     pub fn run(self, context: &Context) -> Result<Report> {
+        let cannot =
+            || format!("cannot score {} against {}", self.result.display(), self.truth.display());
+        if self.reading.is_pairs(&self.result) {
+            ensure!(self.observed.is_none(), "pairs have no readings; leave out --observed");
+            let [result, truth] =
+                [&self.result, &self.truth].map(|path| self.reading.pairs(path, context));
+            let errors = data::score_pairs(&result?, &truth?).with_context(cannot)?;
+            let mut text = describe_score(&errors.score);
+            if let Some((high, low)) = errors.high_frequency.zip(errors.low_frequency) {
+                text += &format!(
+                    "\nrelative L2 error at high frequencies {high:.3e}, at low {low:.3e}"
+                );
+            }
+            return Ok(Report::new(text, json!(errors)));
+        }
         let (result, truth) =
             (self.reading.open(&self.result, context)?, self.reading.open(&self.truth, context)?);
         let observed = self.reading.readings(self.observed.as_ref(), &result, context)?;
-        let score = data::score(&result, &truth, observed.as_ref()).with_context(|| {
-            format!("cannot score {} against {}", self.result.display(), self.truth.display())
-        })?;
+        let score = data::score(&result, &truth, observed.as_ref()).with_context(cannot)?;
         Ok(Report::new(describe_score(&score), json!(score)))
     }
 }
@@ -206,9 +190,12 @@ pub struct Plot {
     /// Add the readings
     #[arg(long)]
     observed: Option<PathBuf>,
-    /// The trajectories to show, counted from 0 [default: the first few]
+    /// The samples to show, counted from 0 [default: the first few]
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
     samples: Vec<usize>,
+    /// For pairs, the channel of the output to show [default: the last]
+    #[arg(long, value_name = "C")]
+    channel: Option<usize>,
     #[command(flatten)]
     reading: Reading,
 }
@@ -219,18 +206,24 @@ impl Plot {
             &self.output,
             [&self.file].into_iter().chain(&self.truth).chain(&self.observed),
         )?;
-        let data = self.reading.open(&self.file, context)?;
-        let truth = self.reading.open_some(self.truth.as_ref(), context)?;
-        let observed = self.reading.readings(self.observed.as_ref(), &data, context)?;
-        let figure = Figure {
-            data: &data,
-            truth: truth.as_ref(),
-            observed: observed.as_ref(),
-            samples: &self.samples,
-        };
-        figure
-            .save(&self.output)
-            .with_context(|| format!("cannot plot {}", self.file.display()))?;
+        let cannot = || format!("cannot plot {}", self.file.display());
+        let samples = &self.samples;
+        if self.reading.is_pairs(&self.file) {
+            ensure!(self.observed.is_none(), "pairs have no readings; leave out --observed");
+            let pairs = &self.reading.pairs(&self.file, context)?;
+            let truth = self.truth.map(|path| self.reading.pairs(&path, context)).transpose()?;
+            let figure =
+                PairFigure { pairs, truth: truth.as_ref(), samples, channel: self.channel };
+            figure.save(&self.output).with_context(cannot)?;
+        } else {
+            ensure!(self.channel.is_none(), "--channel is for pairs; pick a field with --field");
+            let data = &self.reading.open(&self.file, context)?;
+            let truth = self.reading.open_some(self.truth.as_ref(), context)?;
+            let observed = self.reading.readings(self.observed.as_ref(), data, context)?;
+            let figure =
+                Figure { data, truth: truth.as_ref(), observed: observed.as_ref(), samples };
+            figure.save(&self.output).with_context(cannot)?;
+        }
         let name = self.output.display().to_string();
         Ok(Report::new(format!("wrote {name}"), json!({ "picture": name })))
     }

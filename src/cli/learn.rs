@@ -1,13 +1,13 @@
 //! Commands that learn from a history: its equation, and a prior.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
 use fieldwright::Recipe;
 use fieldwright::diffusion::{Preset, Prior, TrainOptions};
 use fieldwright::discover::{DiscoverOptions, discover};
-use fieldwright::nn::Budget;
+use fieldwright::nn::{Budget, TrainingReport};
 use fieldwright::pde::Law;
 use indexmap::IndexMap;
 use serde_json::json;
@@ -93,6 +93,31 @@ impl Discover {
 }
 
 #[derive(Args)]
+pub struct Length {
+    /// Train for about this long [default: the recipe's epochs, or else 5 for a prior and 10 for a
+    /// surrogate]
+    #[arg(long, value_name = "M", value_parser = positive)]
+    minutes: Option<f64>,
+    /// Train for exactly this many steps
+    #[arg(long, value_name = "N", value_parser = count, conflicts_with = "minutes")]
+    steps: Option<usize>,
+}
+
+impl Length {
+    pub fn budget(&self) -> Option<Budget> {
+        self.steps
+            .map(Budget::Steps)
+            .or(self.minutes.map(|minutes| Budget::Seconds(60.0 * minutes)))
+    }
+}
+
+pub fn trained(path: &Path, report: &TrainingReport) -> Report {
+    let TrainingReport { steps, seconds, loss, .. } = report;
+    let text = format!("wrote {}: {steps} steps in {seconds:.0} s, loss {loss:.4}", path.display());
+    Report::new(text, json!(report))
+}
+
+#[derive(Args)]
 pub struct Train {
     data: PathBuf,
     /// The prior to write (.safetensors)
@@ -101,12 +126,8 @@ pub struct Train {
     /// The network's size and schedule
     #[arg(long, default_value = "auto")]
     preset: Preset,
-    /// Train for about this long [default: 5, or the paper's epochs with its preset]
-    #[arg(long, value_name = "M", value_parser = positive)]
-    minutes: Option<f64>,
-    /// Train for exactly this many steps
-    #[arg(long, value_name = "N", value_parser = count, conflicts_with = "minutes")]
-    steps: Option<usize>,
+    #[command(flatten)]
+    length: Length,
     #[command(flatten)]
     reading: Reading,
 }
@@ -115,26 +136,14 @@ impl Train {
     pub fn run(self, context: &Context) -> Result<Report> {
         check_output(&self.output, [&self.data])?;
         let history = self.reading.history(&self.data, context)?;
-        let budget = self
-            .steps
-            .map(Budget::Steps)
-            .or(self.minutes.map(|minutes| Budget::Seconds(60.0 * minutes)));
         let options = TrainOptions {
             preset: self.preset,
             recipe: context.recipe()?.prior,
-            budget,
+            budget: self.length.budget(),
             seed: context.seed(),
         };
         let prior = Prior::train(context.gpu()?, &history, &options, context.progress())?;
         prior.save(&self.output)?;
-        let report = prior.description.training.context("the prior was not trained")?;
-        let text = format!(
-            "wrote {}: {} steps in {:.0} s, loss {:.4}",
-            self.output.display(),
-            report.steps,
-            report.seconds,
-            report.loss
-        );
-        Ok(Report::new(text, json!(report)))
+        Ok(trained(&self.output, &prior.description.training.context("the prior was not trained")?))
     }
 }

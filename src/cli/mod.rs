@@ -1,14 +1,17 @@
 //! The command line. Each command returns a report, which is printed as text or as JSON.
 
 mod context;
+mod convert;
 mod data;
 mod demo;
 mod device;
+mod generate;
 mod learn;
 mod progress;
 mod readings;
 mod reproduce;
 mod sample;
+mod surrogate;
 mod tune;
 
 use std::io::Write;
@@ -37,8 +40,8 @@ enum Command {
     Demo(demo::Demo),
     /// Discover, train, tune and impute in one go
     Reconstruct(sample::Reconstruct),
-    /// Simulate a built-in system from random initial states
-    Generate(data::Generate),
+    /// Make trajectories or pairs of a built-in system
+    Generate(generate::Generate),
     /// Keep a random share of a dataset's points
     Observe(data::Observe),
     /// Find the equation behind complete trajectories
@@ -51,9 +54,14 @@ enum Command {
     Tune(tune::Tune),
     /// Fill in a field from readings, with a trained prior
     Impute(sample::Impute),
+    /// Learn to solve a family of problems from pairs of inputs and solutions
+    #[command(subcommand)]
+    Surrogate(surrogate::Command),
+    /// Rewrite data in another format, or pack a public benchmark as pairs
+    Convert(convert::Convert),
     /// Measure a result against the truth
     Score(data::Score),
-    /// Draw a dataset or a result
+    /// Draw a dataset, pairs or a result
     Plot(data::Plot),
     /// List the adapters, the default first
     Devices,
@@ -61,7 +69,7 @@ enum Command {
     Selftest(device::Selftest),
     /// Time kernels, operations and whole steps
     Bench(device::Bench),
-    /// Run one of the paper's experiments, and print its figures beside the paper's
+    /// Run an experiment of either paper, and print its figures beside the paper's
     Reproduce(reproduce::Reproduce),
 }
 
@@ -90,6 +98,8 @@ fn run(command: Command, context: &Context) -> Result<Report> {
         Command::Train(command) => command.run(context),
         Command::Tune(command) => command.run(context),
         Command::Impute(command) => command.run(context),
+        Command::Surrogate(command) => command.run(context),
+        Command::Convert(command) => command.run(context),
         Command::Score(command) => command.run(context),
         Command::Plot(command) => command.run(context),
         Command::Devices => device::devices(),

@@ -1,29 +1,34 @@
-//! The command that reruns the paper's experiments.
+//! The command that reruns the papers' experiments.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use fieldwright::pde::System;
-use fieldwright::reproduce::Experiment;
+use fieldwright::reproduce::{Experiment, Topic};
 use serde_json::json;
 
 use super::Report;
 use super::context::Context;
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Scale {
-    /// A quarter of an hour or so on two processor cores, with the default methods
+    /// A quarter of an hour or so on two processor cores
     Small,
     /// The paper's sizes and methods, for a large GPU
     Paper,
 }
 
+fn names() -> Vec<&'static str> {
+    let systems = System::value_variants().iter().map(|system| system.name());
+    systems.chain(Topic::ALL.map(|(name, _)| name)).collect()
+}
+
 #[derive(Args)]
 pub struct Reproduce {
-    /// The system whose rows of Tables 1 and 2 to measure
-    #[arg(required_unless_present = "list")]
-    experiment: Option<System>,
+    /// A system of the PDE-guidance paper, or a benchmark, ablation or sweep of SimDiffPDE
+    #[arg(required_unless_present = "list", value_parser = names())]
+    experiment: Option<String>,
     /// List the experiments
     #[arg(long)]
     list: bool,
@@ -32,24 +37,33 @@ pub struct Reproduce {
     /// The folder for each stage's files; a run resumes from it [default: EXPERIMENT-SCALE]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// The folder of a benchmark's published files [default: generate darcy and vorticity]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
 }
 
 impl Reproduce {
     pub fn run(self, context: &Context) -> Result<Report> {
-        let Some(system) = self.experiment.filter(|_| !self.list) else {
-            let names: Vec<&str> =
-                System::value_variants().iter().map(|system| system.name()).collect();
-            return Ok(Report::new(names.join("\n"), json!({ "experiments": names })));
+        let Some(name) = self.experiment.filter(|_| !self.list) else {
+            return Ok(Report::new(names().join("\n"), json!({ "experiments": names() })));
         };
-        let (experiment, scale) = match self.scale {
-            Scale::Small => (Experiment::small(system, context.seed()), "small"),
-            Scale::Paper => (Experiment::paper(system, context.seed()), "paper"),
+        let (is_small, seed) = (self.scale == Scale::Small, context.seed());
+        let scale = if is_small { "small" } else { "paper" };
+        let folder = self.out.unwrap_or_else(|| format!("{name}-{scale}").into());
+        let (gpu, progress) = (context.gpu()?, context.progress());
+        let (table, json) = match Topic::ALL.into_iter().find(|(own, _)| *own == name) {
+            Some((_, topic)) => {
+                let study = topic.study(is_small, self.data.as_deref(), seed);
+                let findings = study.run(gpu, &folder, progress)?;
+                (findings.to_string(), json!(findings))
+            }
+            None => {
+                let system = System::from_str(&name, false).map_err(anyhow::Error::msg)?;
+                let experiment = if is_small { Experiment::small } else { Experiment::paper };
+                let table = experiment(system, seed).run(gpu, &folder, progress)?;
+                (table.to_string(), json!(table))
+            }
         };
-        let folder = self.out.unwrap_or_else(|| format!("{}-{scale}", system.name()).into());
-        let table = experiment.run(context.gpu()?, &folder, context.progress())?;
-        Ok(Report::new(
-            format!("{table}\n\nThe pictures are in {}.", folder.display()),
-            json!(table),
-        ))
+        Ok(Report::new(format!("{table}\n\nThe pictures are in {}.", folder.display()), json))
     }
 }

@@ -12,6 +12,24 @@ pub(super) fn ending(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
+const MAT_MAGIC: &[u8] = b"MATLAB";
+
+/// The arrays of an `.npz` or MAT v5 file, or that of an `.npy` file under the name `u`.
+pub(super) fn read_arrays(bytes: Vec<u8>) -> Result<Arrays> {
+    match bytes.as_slice() {
+        [] => bail!("it is empty"),
+        [b'P', b'K', ..] => numpy::read_npz(&bytes),
+        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => {
+            let array = numpy::read_npy(&bytes)?.context("it does not hold numbers")?;
+            Ok(Arrays::from([("u".to_owned(), array)]))
+        }
+        bytes if bytes.starts_with(MAT_MAGIC) => mat::read_mat(bytes),
+        _ => bail!(
+            "it is not an .npz, .npy or MAT v5 file, or a dataset in netCDF; save it with numpy.savez"
+        ),
+    }
+}
+
 impl Dataset {
     /// Reads an `.npz`, `.npy`, MAT v5 or netCDF file whose names and lengths settle its layout.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
@@ -22,23 +40,11 @@ impl Dataset {
     pub fn open_as(path: &Path, layout: &Layout, progress: &dyn Progress) -> Result<Self> {
         let read = || -> Result<Self> {
             let bytes = std::fs::read(path)?;
-            let (arrays, is_matlab) = match bytes.as_slice() {
-                [] => bail!("it is empty"),
-                [b'P', b'K', ..] => (numpy::read_npz(&bytes)?, false),
-                [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => {
-                    let array = numpy::read_npy(&bytes)?.context("it does not hold numbers")?;
-                    (Arrays::from([("u".to_owned(), array)]), false)
-                }
-                [b'M', b'A', b'T', b'L', b'A', b'B', ..] => (mat::read_mat(&bytes)?, true),
-                [b'C', b'D', b'F', ..] | [0x89, b'H', b'D', b'F', ..] => {
-                    return netcdf::read(bytes, layout, progress);
-                }
-                _ => bail!(
-                    "it is not an .npz, .npy, MAT v5 or netCDF file; save it with numpy.savez"
-                ),
-            };
-            drop(bytes);
-            layout.arrange(arrays, is_matlab, progress)
+            if let [b'C', b'D', b'F', ..] | [0x89, b'H', b'D', b'F', ..] = bytes[..] {
+                return netcdf::read(bytes, layout, progress);
+            }
+            let is_matlab = bytes.starts_with(MAT_MAGIC);
+            layout.arrange(read_arrays(bytes)?, is_matlab, progress)
         };
         read().with_context(|| format!("cannot read {}", path.display()))
     }

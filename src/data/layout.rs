@@ -66,7 +66,10 @@ fn long_axes(array: &Array) -> usize {
 }
 
 /// A real array under its name, or a complex one as `NAME_re` and `NAME_im`.
-fn real_parts(name: &str, Array { real, imaginary }: Array) -> Vec<(String, ArrayD<f64>)> {
+pub(super) fn real_parts(
+    name: &str,
+    Array { real, imaginary }: Array,
+) -> Vec<(String, ArrayD<f64>)> {
     let peak = |part: &ArrayD<f64>| part.fold(0.0, |peak, value| value.abs().max(peak));
     match imaginary.filter(|part| peak(part) > NEGLIGIBLE_IMAGINARY * peak(&real)) {
         Some(imaginary) => vec![(format!("{name}_re"), real), (format!("{name}_im"), imaginary)],
@@ -74,7 +77,7 @@ fn real_parts(name: &str, Array { real, imaginary }: Array) -> Vec<(String, Arra
     }
 }
 
-fn take(arrays: &mut Arrays, name: &str) -> Result<Array> {
+pub(super) fn take(arrays: &mut Arrays, name: &str) -> Result<Array> {
     let array = arrays.shift_remove(name);
     array.with_context(|| format!("it has no array '{name}', only {}", arrays.keys().join(", ")))
 }
@@ -239,7 +242,7 @@ impl Layout {
         }
     }
 
-    fn slice(&self, axis: usize, extent: usize) -> Result<Slice> {
+    pub(super) fn slice(&self, axis: usize, extent: usize) -> Result<Slice> {
         let Some(&Selection { start, stop, stride, .. }) =
             self.selections.iter().rfind(|selection| selection.axis == axis)
         else {

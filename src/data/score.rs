@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use itertools::izip;
+use ndarray::ArrayD;
 use serde::Serialize;
 
 use super::Dataset;
@@ -44,17 +45,61 @@ impl Dataset {
     }
 }
 
-fn relative_l2<'a>(estimate: impl IntoIterator<Item = &'a f64>, truth: &[f64]) -> f64 {
+pub(super) fn relative_l2<'a>(
+    estimate: impl IntoIterator<Item = &'a f64>,
+    truth: impl IntoIterator<Item = &'a f64>,
+) -> f64 {
     let pairs = izip!(estimate, truth).filter(|(_, truth)| !truth.is_nan());
     let (error, size) =
         pairs.fold((0.0, 0.0), |(error, size), (a, b)| (error + (a - b).powi(2), size + b * b));
     if error == 0.0 { 0.0 } else { (error / size).sqrt() }
 }
 
-fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+pub(super) fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
     let (sum, count) =
         values.into_iter().fold((0.0, 0.0), |(sum, n), value| (sum + value, n + 1.0));
     sum / count
+}
+
+impl Score {
+    /// The figures that need no draws, from arrays `[sample, ..., field]` of one shape. `is_hidden`
+    /// says which of their elements count towards the RMSE.
+    pub(super) fn of(
+        [estimate, truth]: [&ArrayD<f64>; 2],
+        spread: Option<&ArrayD<f64>>,
+        fields: &[String],
+        is_hidden: impl Fn(usize) -> bool,
+    ) -> Result<Self> {
+        let known = || izip!(estimate, truth, 0..).filter(|(_, truth, _)| !truth.is_nan());
+        let missing = known().filter(|(value, ..)| !value.is_finite()).count();
+        ensure!(
+            missing == 0,
+            "the result has no value at {missing} points where the truth has one"
+        );
+        ensure!(truth.iter().any(|value| value.is_finite()), "the truth holds no values");
+
+        let samples = izip!(estimate.outer_iter(), truth.outer_iter());
+        let mut errors: Vec<f64> = samples.map(|(a, b)| relative_l2(&a, &b)).collect();
+        errors.sort_by(f64::total_cmp);
+        let mut squares = vec![(0.0, 0.0); fields.len()];
+        for (value, truth, at) in known().filter(|&(.., at)| is_hidden(at)) {
+            let (sum, count) = &mut squares[at % fields.len()];
+            (*sum, *count) = (*sum + (value - truth).powi(2), *count + 1.0);
+        }
+        let rmse = squares.into_iter().map(|(sum, count)| f64::sqrt(sum / count));
+        let coverage = |spread: &ArrayD<f64>| {
+            let points = izip!(estimate, truth, spread).filter(|(_, truth, _)| !truth.is_nan());
+            mean(points.map(|(a, b, spread)| f64::from((a - b).abs() <= 1.645 * spread)))
+        };
+        Ok(Self {
+            relative_l2: mean(errors.iter().copied()),
+            median_relative_l2: (errors[(errors.len() - 1) / 2] + errors[errors.len() / 2]) / 2.0,
+            rmse: fields.iter().cloned().zip(rmse).collect(),
+            relative_l2_per_draw: None,
+            spread: spread.map(|spread| mean(spread.iter().copied().filter(|v| !v.is_nan()))),
+            coverage: spread.map(coverage),
+        })
+    }
 }
 
 /// Scores `estimate` against `truth`, given perhaps the readings that it was made from.
@@ -62,45 +107,13 @@ pub fn score(estimate: &Dataset, truth: &Dataset, observed: Option<&Dataset>) ->
     let truth = estimate.counterpart(truth).context("the result and the truth do not match")?;
     let observed = observed.map(|observed| estimate.counterpart(observed)).transpose();
     let observed = observed.context("the result and the readings do not match")?;
-    let missing =
-        izip!(estimate.flat(), truth.flat()).filter(|(a, b)| !a.is_finite() && !b.is_nan());
-    let missing = missing.count();
-    ensure!(missing == 0, "the result has no value at {missing} points where the truth has one");
-    ensure!(truth.flat().iter().any(|value| value.is_finite()), "the truth holds no values");
-
-    let mut errors: Vec<f64> = (0..truth.samples())
-        .map(|sample| relative_l2(estimate.trajectory(sample), truth.trajectory(sample)))
-        .collect();
-    errors.sort_by(f64::total_cmp);
-    let counts = |at: &usize| {
-        !truth.flat()[*at].is_nan()
-            && observed.as_ref().is_none_or(|seen| seen.flat()[*at].is_nan())
-    };
-    let rmse = |field: usize| {
-        let cells = (field..truth.flat().len()).step_by(truth.fields.len()).filter(counts);
-        mean(cells.map(|at| (estimate.flat()[at] - truth.flat()[at]).powi(2))).sqrt()
-    };
-    let per_draw = |draws: &ndarray::ArrayD<f64>| {
+    let per_draw = |draws: &ArrayD<f64>| {
         mean(draws.outer_iter().enumerate().map(|(sample, draws)| {
             mean(draws.outer_iter().map(|draw| relative_l2(&draw, truth.trajectory(sample))))
         }))
     };
-    let coverage = |spread: &ndarray::ArrayD<f64>| {
-        let points =
-            izip!(estimate.flat(), truth.flat(), spread).filter(|(_, truth, _)| !truth.is_nan());
-        mean(
-            points.map(|(value, truth, spread)| f64::from((value - truth).abs() <= 1.645 * spread)),
-        )
-    };
-    Ok(Score {
-        coverage: estimate.spread.as_ref().map(coverage),
-        relative_l2: mean(errors.iter().copied()),
-        median_relative_l2: (errors[(errors.len() - 1) / 2] + errors[errors.len() / 2]) / 2.0,
-        rmse: truth.fields.iter().cloned().zip((0..).map(rmse)).collect(),
-        relative_l2_per_draw: estimate.draws.as_ref().map(per_draw),
-        spread: estimate
-            .spread
-            .as_ref()
-            .map(|spread| mean(spread.iter().copied().filter(|v| !v.is_nan()))),
-    })
+    let is_hidden = |at: usize| observed.as_ref().is_none_or(|seen| seen.flat()[at].is_nan());
+    let values = [&estimate.values, &truth.values];
+    let score = Score::of(values, estimate.spread.as_ref(), &truth.fields, is_hidden)?;
+    Ok(Score { relative_l2_per_draw: estimate.draws.as_ref().map(per_draw), ..score })
 }

@@ -1,5 +1,7 @@
-//! The diffusion prior over whole trajectories, in the formulation of Karras et al. (2022), EDM.
+//! Diffusion models: the prior over whole trajectories, in the formulation of Karras et al. (2022),
+//! EDM, and the conditional [`Process`] that surrogates use.
 
+mod conditional;
 mod edm;
 mod guidance_settings;
 mod plan;
@@ -7,6 +9,7 @@ mod preset;
 mod prior;
 mod sampler;
 
+pub use conditional::{Loss, Prediction, Process};
 pub use edm::{denoise, denoising_loss};
 pub use guidance_settings::{GuidanceKind, GuidanceSchedule, GuidanceSettings};
 pub use plan::{Method, Neighbourhood, Plan, Trust};

@@ -1,13 +1,42 @@
 //! The layers that networks are built from. Each takes the network's list of weights first.
 
+use std::ops::Range;
+
 use super::{Init, Parameters};
 use crate::ops::{Activation, Epilogue, Window};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, checkpoint};
 
 /// Channels are normalised in groups of this many.
 pub(super) const GROUP_SIZE: usize = 8;
 /// An attention head is at most this deep, so that it fits in registers.
 const HEAD_DEPTH: usize = 32;
+
+/// A number enters a network as the sine and cosine of this many multiples of it.
+pub(super) const FREQUENCIES: usize = 8;
+
+/// The cosines, then the sines, of each channel of `x` times `first`, `first * ratio`, and so on.
+pub(super) fn waves(x: &Tensor, first: f32, ratio: f32) -> Tensor {
+    let frequencies: [f32; FREQUENCIES] = std::array::from_fn(|i| first * ratio.powi(i as i32));
+    let last = x.shape().len() - 1;
+    let angles = x.reshape(&[x.size(), 1]) * Tensor::new(x.gpu(), &[FREQUENCIES], &frequencies);
+    let angles = angles.reshape(&[&x.shape()[..last], &[x.channels() * FREQUENCIES]].concat());
+    Tensor::concat(&[angles.cos(), angles.sin()], last)
+}
+
+/// Runs a `layer` whose weights are `w[own]` so that a tape keeps only its input, and runs it again
+/// when it unwinds.
+pub(super) fn checkpointed(
+    w: &[Tensor],
+    own: Range<usize>,
+    h: &Tensor,
+    condition: &Tensor,
+    layer: impl Fn(&[Tensor], &Tensor, &Tensor) -> Tensor + 'static,
+) -> Tensor {
+    let earlier = w[..own.start].to_vec();
+    checkpoint(&[&[h.clone(), condition.clone()], &w[own]].concat(), move |inputs| {
+        layer(&[&earlier, &inputs[2..]].concat(), &inputs[0], &inputs[1])
+    })
+}
 
 /// An affine map of the channels.
 #[derive(Clone)]
@@ -29,6 +58,23 @@ impl Linear {
     /// Applies the layer, and adds `residual` in the same kernel.
     pub fn forward(&self, w: &[Tensor], x: &Tensor, residual: Option<&Tensor>) -> Tensor {
         x.linear(&w[self.weight], Epilogue { bias: Some(&w[self.bias]), residual })
+    }
+}
+
+/// Turns each sample's noise level into the condition of a network's blocks.
+pub(super) struct LevelEmbedding([Linear; 2]);
+
+impl LevelEmbedding {
+    pub fn new(p: &mut Parameters, channels: usize) -> Self {
+        Self([
+            Linear::new(p, "embedding0", &[2 * FREQUENCIES, channels], Init::Random),
+            Linear::new(p, "embedding1", &[channels; 2], Init::Random),
+        ])
+    }
+
+    pub fn forward(&self, w: &[Tensor], level: &Tensor) -> Tensor {
+        let features = waves(&level.reshape(&[level.size(), 1]), 1.0, 1.5);
+        self.0.iter().fold(features, |h, layer| layer.forward(w, &h, None).silu())
     }
 }
 

@@ -4,13 +4,16 @@
 //! weights being trained, on their average, and on or off a tape.
 
 mod adam;
+mod dit;
 mod layers;
 mod parameters;
+mod patches;
 mod schedule;
 mod train;
 mod unet;
 
 pub use adam::{Adam, AdamSettings};
+pub use dit::{DiT, DiTShape, Domain, cell_centres};
 pub use layers::{Conv, Linear, ResidualBlock, Scope, SelfAttention};
 pub use parameters::{Init, Parameters};
 pub use schedule::{Budget, Schedule};

@@ -128,10 +128,10 @@ fn validation_loss(
     Ok(losses.sum::<Result<f64>>()? / batch.len() as f64)
 }
 
-/// Trains a copy of `weights` for `objective`.
+/// Trains a copy of `weights` for `objective`. Weights that are given away are freed at once.
 pub fn train(
     objective: &dyn Objective,
-    weights: &[Tensor],
+    weights: impl AsRef<[Tensor]>,
     recipe: &TrainingRecipe,
     budget: Budget,
     seed: u64,
@@ -141,19 +141,23 @@ pub fn train(
     let [samples, held_out] = objective.samples();
     ensure!(recipe.batch > 0 && budget != Budget::Steps(0), "training needs a batch and a step");
     let judged = if held_out > 0 { samples..samples + held_out } else { 0..samples };
-    let draws = held_out.max(VALIDATION_DRAWS.min(8 * samples));
+    let mut draws = held_out.max(VALIDATION_DRAWS.min(8 * samples));
+    if let Budget::Steps(steps) = budget {
+        draws = draws.min(steps.saturating_mul(recipe.batch).div_ceil(TRAINING_PER_VALIDATION));
+    }
     let validation: Vec<usize> = judged.cycle().take(draws).collect();
     let interval = samples.max(TRAINING_PER_VALIDATION * draws).div_ceil(recipe.batch);
 
-    let mut adam = Adam::new(weights, recipe.adam);
+    let mut adam = Adam::new(weights.as_ref(), recipe.adam);
+    drop(weights);
     let mut pace = Pace::new(recipe.schedule, budget);
     let mut order = sample_order(samples, seed);
     let (mut best, mut best_loss, mut best_step) = (Vec::new(), f64::INFINITY, 0);
     let mut step = 0;
     while pace.steps != Some(step) {
         let batch: Vec<usize> = order.by_ref().take(recipe.batch).collect();
-        let gradients = gradients(objective, adam.weights(), &batch, seed, step);
-        adam.step(&gradients, recipe.schedule.rate(step, pace.steps));
+        let rate = recipe.schedule.rate(step, pace.steps);
+        adam.step(&gradients(objective, adam.weights(), &batch, seed, step), rate);
         step += 1;
         progress.update("training", pace.advance(step));
 

@@ -6,13 +6,12 @@ use anyhow::{Result, ensure};
 use itertools::izip;
 use serde::{Deserialize, Serialize};
 
-use super::layers::GROUP_SIZE;
+use super::layers::{GROUP_SIZE, LevelEmbedding, checkpointed};
+use super::patches::Patches;
 use super::{Conv, Init, Linear, Parameters, ResidualBlock, Scope, SelfAttention};
 use crate::gpu::Gpu;
-use crate::tensor::{Tensor, checkpoint};
+use crate::tensor::Tensor;
 
-/// The noise level enters as the sine and cosine of this many multiples of it.
-const FREQUENCIES: usize = 8;
 /// The finest levels have too many cells for attention.
 const LEVELS_WITHOUT_ATTENTION: usize = 2;
 
@@ -88,11 +87,8 @@ impl Stage {
 
     /// As `forward`, but a tape keeps only the input, and runs the stage again when it unwinds.
     fn forward_checkpointed(&self, w: &[Tensor], h: &Tensor, condition: &Tensor) -> Tensor {
-        let inputs = [&[h.clone(), condition.clone()], &w[self.weights.clone()]].concat();
-        let (stage, earlier) = (self.clone(), w[..self.weights.start].to_vec());
-        checkpoint(&inputs, move |inputs| {
-            stage.forward(&[&earlier, &inputs[2..]].concat(), &inputs[0], &inputs[1])
-        })
+        let stage = self.clone();
+        checkpointed(w, self.weights.clone(), h, condition, move |w, h, c| stage.forward(w, h, c))
     }
 }
 
@@ -116,13 +112,13 @@ struct Level {
 /// A U-Net from `[sample, t, space..., field]` and a noise level per sample to the same shape.
 pub struct UNet {
     parameters: Parameters,
-    embedding: [Linear; 2],
+    embedding: LevelEmbedding,
     stem: Conv,
     positions: Option<usize>,
     levels: Vec<Level>,
     head: Conv,
-    /// Along time and each axis of space: the points per cell, and the cells of each level.
-    patch: Vec<usize>,
+    patches: Patches,
+    /// The cells of each level, along time and each axis of space.
     cells: Vec<Vec<usize>>,
     shape: UNetShape,
 }
@@ -136,7 +132,8 @@ impl UNet {
         let patch: Vec<usize> =
             (0..axes).map(|axis| if axis == 0 { 1 } else { shape.patch }).collect();
         let cells = level_extents(extents, &patch, channels.len());
-        let folded = fields * patch.iter().product::<usize>();
+        let patches = Patches { cells: cells[0].clone(), points: patch };
+        let folded = fields * patches.size();
 
         let mut parameters = Parameters::default();
         let p = &mut parameters;
@@ -171,16 +168,13 @@ impl UNet {
         };
         let finest = [&cells[0][..], &channels[..1]].concat();
         Self {
-            embedding: [
-                Linear::new(p, "embedding0", &[2 * FREQUENCIES, *embedding], Init::Random),
-                Linear::new(p, "embedding1", &[*embedding; 2], Init::Random),
-            ],
+            embedding: LevelEmbedding::new(p, *embedding),
             stem: Conv::same(p, "stem", axes, [folded, channels[0]], Init::Random),
             positions: shape.positions.then(|| p.declare("positions".into(), &finest, Init::Zeros)),
             levels: (0..channels.len()).map(|index| level(index, p)).collect(),
             head: Conv::same(p, "head", axes, [channels[0], folded], Init::Zeros),
             parameters,
-            patch,
+            patches,
             cells,
             shape: shape.clone(),
         }
@@ -199,7 +193,7 @@ impl UNet {
 
     /// Roughly the floating-point operations of one sample's forward pass.
     pub fn work(&self) -> f64 {
-        let taps = 3usize.pow(self.patch.len() as u32);
+        let taps = 3usize.pow(self.patches.points.len() as u32);
         let convolutions = 4 * self.shape.blocks;
         self.activations().map(|(values, c)| (2 * convolutions * taps * c * values) as f64).sum()
     }
@@ -229,8 +223,8 @@ impl UNet {
 
     /// Runs the network on `x` at the noise levels `noise`, one number per sample.
     pub fn forward(&self, w: &[Tensor], x: &Tensor, noise: &Tensor) -> Tensor {
-        let condition = self.embed(w, noise);
-        let mut h = self.stem.forward(w, &self.fold(x), None);
+        let condition = self.embedding.forward(w, noise);
+        let mut h = self.stem.forward(w, &self.patches.fold(x), None);
         if let Some(positions) = self.positions {
             h = h + &w[positions];
         }
@@ -240,53 +234,7 @@ impl UNet {
             stages.iter().fold(h, |h, stage| run_stage(stage, w, &h, &condition))
         };
         let h = descend(&self.levels, w, h, &run);
-        self.unfold(&self.head.forward(w, &h, None), x.shape())
-    }
-
-    fn embed(&self, w: &[Tensor], noise: &Tensor) -> Tensor {
-        let frequencies: [f32; FREQUENCIES] = std::array::from_fn(|i| 1.5f32.powi(i as i32));
-        let angles = noise.reshape(&[noise.size(), 1])
-            * Tensor::new(noise.gpu(), &[FREQUENCIES], &frequencies);
-        let features = Tensor::concat(&[angles.cos(), angles.sin()], 1);
-        self.embedding.iter().fold(features, |h, layer| layer.forward(w, &h, None).silu())
-    }
-
-    /// `[sample, cell, point, cell, point, ..., field]`, and the order that puts the cells first.
-    fn split_shape(&self, samples: usize, fields: usize) -> (Vec<usize>, Vec<usize>) {
-        let pairs =
-            izip!(&self.cells[0], &self.patch).flat_map(|(&cells, &points)| [cells, points]);
-        let shape: Vec<usize> = [samples].into_iter().chain(pairs).chain([fields]).collect();
-        let last = shape.len() - 1;
-        let order =
-            [0].into_iter().chain((1..last).step_by(2)).chain((2..last).step_by(2)).chain([last]);
-        (shape, order.collect())
-    }
-
-    /// Pads `x` to whole cells, and moves each cell's points into its channels.
-    fn fold(&self, x: &Tensor) -> Tensor {
-        let padded = (0..self.patch.len()).fold(x.clone(), |x, axis| {
-            x.pad(axis + 1, 0, self.cells[0][axis] * self.patch[axis] - x.shape()[axis + 1])
-        });
-        let (samples, fields) = (x.shape()[0], x.channels());
-        let (split, order) = self.split_shape(samples, fields);
-        let channels = fields * self.patch.iter().product::<usize>();
-        padded
-            .reshape(&split)
-            .permute(&order)
-            .reshape(&[&[samples], &self.cells[0][..], &[channels]].concat())
-    }
-
-    /// The inverse of `fold`, back to `shape`.
-    fn unfold(&self, h: &Tensor, shape: &[usize]) -> Tensor {
-        let (samples, fields) = (shape[0], shape[shape.len() - 1]);
-        let (split, order) = self.split_shape(samples, fields);
-        let mut inverse: Vec<usize> = (0..order.len()).collect();
-        inverse.sort_by_key(|&axis| order[axis]);
-        let points = izip!(&self.cells[0], &self.patch).map(|(cells, points)| cells * points);
-        let padded: Vec<usize> = [samples].into_iter().chain(points).chain([fields]).collect();
-        let h = h.reshape(&Vec::from_iter(order.iter().map(|&axis| split[axis])));
-        let whole = h.permute(&inverse).reshape(&padded);
-        (1..shape.len() - 1).fold(whole, |x, axis| x.slice(axis, 0..shape[axis]))
+        self.patches.unfold(&self.head.forward(w, &h, None), x.shape())
     }
 }
 

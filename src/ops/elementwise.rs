@@ -65,6 +65,17 @@ impl Tensor {
         out.with_unary_gradient(self, move |g| if scale == 1.0 { g } else { g * scale })
     }
 
+    /// Each element, or the nearer of `low` and `high` if it lies outside them.
+    pub fn clamp(&self, low: f64, high: f64) -> Tensor {
+        let (x, out) = (self.clone(), self.empty_as(self.shape()));
+        View::of(&out).compute("clamp", &[View::of(self)], [low, high]);
+        out.with_unary_gradient(self, move |g| {
+            let slope = g.empty_as(g.shape());
+            View::of(&slope).compute("clamp_slope", &[View::of(&x), View::of(&g)], [low, high]);
+            slope
+        })
+    }
+
     /// `self * factor + addend` in one pass.
     pub fn mul_add(&self, factor: &Tensor, addend: &Tensor) -> Tensor {
         let others = [factor.clone(), self.clone()];

@@ -15,4 +15,4 @@ mod strided;
 pub use conv::Window;
 pub use gemm::Epilogue;
 pub use norm::Activation;
-pub use random::Random;
+pub use random::{Pyramid, Random};

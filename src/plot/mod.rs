@@ -1,5 +1,6 @@
 //! Pictures of fields, beside their readings and errors.
 
+mod pairs;
 mod panel;
 
 use std::path::Path;
@@ -8,7 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 use ndarray::{ArrayD, Axis};
 
 use crate::data::{Dataset, write_atomically};
-use panel::{Colours, Image, Panel, render};
+pub use pairs::PairFigure;
+use panel::{Colours, Image, Mark, Panel, render};
 
 /// The trajectories that are shown unless some are asked for.
 const ROWS: usize = 3;
@@ -39,41 +41,32 @@ impl Figure<'_> {
     /// Writes a PNG, or under a name that ends in `.gif` an animation of fields on a plane.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        let (columns, frames) = (self.columns()?, self.data.grid.times.len());
+        let shown = shown(self.samples, self.data.samples(), self.data.fields.len())?;
+        let (columns, frames) = (self.columns(&shown)?, self.data.grid.times.len());
         let ending = path.extension().map(|ending| ending.to_string_lossy().to_lowercase());
         match ending.as_deref() {
-            Some("png") => write_png(path, &render(&self.panels(&columns, frames - 1))?),
+            Some("png") => write_png(path, &render(&self.panels(&shown, &columns, frames - 1))?),
             Some("gif") => {
                 ensure!(
                     self.data.grid.space.len() == 2,
                     "a GIF is for fields on a plane; use .png"
                 );
-                let images = (0..frames).map(|frame| render(&self.panels(&columns, frame)));
+                let images = (0..frames).map(|frame| render(&self.panels(&shown, &columns, frame)));
                 write_gif(path, &images.collect::<Result<Vec<_>>>()?)
             }
             _ => bail!("cannot write {}: a picture's name ends in .png or .gif", path.display()),
         }
     }
 
-    fn shown(&self) -> Vec<usize> {
-        let usual = (ROWS / self.data.fields.len()).clamp(1, self.data.samples());
-        if self.samples.is_empty() { (0..usual).collect() } else { self.samples.to_vec() }
-    }
-
-    fn columns(&self) -> Result<Vec<Column>> {
-        let (shown, samples) = (self.shown(), self.data.samples());
-        ensure!(
-            shown.iter().all(|&sample| sample < samples),
-            "there are only {samples} samples, from 0"
-        );
+    fn columns(&self, shown: &[usize]) -> Result<Vec<Column>> {
         let matched = |other: Option<&Dataset>, what: &str| {
             let other = other.map(|other| self.data.counterpart(other)).transpose();
             let other = other.with_context(|| format!("the data and the {what} do not match"))?;
-            anyhow::Ok(other.map(|other| other.values.select(Axis(0), &shown)))
+            anyhow::Ok(other.map(|other| other.values.select(Axis(0), shown)))
         };
         let (truth, readings) =
             (matched(self.truth, "truth")?, matched(self.observed, "readings")?);
-        let values = self.data.values.select(Axis(0), &shown);
+        let values = self.data.values.select(Axis(0), shown);
         let error = truth.as_ref().map(|truth| &values - truth);
         let compared = truth.is_some() || readings.is_some() || self.data.spread.is_some();
         let columns = [
@@ -81,7 +74,7 @@ impl Figure<'_> {
             ("readings", readings, true),
             (if compared { "reconstruction" } else { "data" }, Some(values), true),
             ("error", error, false),
-            ("spread", self.data.spread.as_ref().map(|all| all.select(Axis(0), &shown)), false),
+            ("spread", self.data.spread.as_ref().map(|all| all.select(Axis(0), shown)), false),
         ];
         let present = |(title, values, is_field): (_, Option<_>, _)| {
             Some(Column { title, values: values?, is_field })
@@ -90,7 +83,7 @@ impl Figure<'_> {
     }
 
     /// Fields on a line are shown over all time, and fields on a plane at one `frame`.
-    fn panels(&self, columns: &[Column], frame: usize) -> Vec<Vec<Panel>> {
+    fn panels(&self, shown: &[usize], columns: &[Column], frame: usize) -> Vec<Vec<Panel>> {
         let Dataset { grid, fields, .. } = self.data;
         let row = |((row, sample), field): ((usize, usize), usize)| {
             let part = |column: &Column| {
@@ -107,24 +100,30 @@ impl Figure<'_> {
                     Colours::spanning(values.iter().copied())
                 };
                 let title = format!("{}: {}, sample {sample}", column.title, fields[field]);
-                let across = ("x", grid.space[0].clone());
-                match grid.space.get(1) {
-                    None => Panel { title, across, up: ("t", grid.times.clone()), values, colours },
-                    Some(y) => Panel {
-                        title: format!("{title}, t = {:.4}", grid.times[frame]),
-                        across,
-                        up: ("y", y.clone()),
-                        values: values.index_axis_move(Axis(0), frame).reversed_axes(),
-                        colours,
-                    },
-                }
+                let (title, name, up, values) = match grid.space.get(1) {
+                    None => (title, "t", &grid.times, values),
+                    Some(y) => {
+                        let title = format!("{title}, t = {:.4}", grid.times[frame]);
+                        (title, "y", y, values.index_axis_move(Axis(0), frame).reversed_axes())
+                    }
+                };
+                let marks = Mark::blocks(&grid.space[0], up, values.view());
+                Panel { title, axes: ["x", name], marks, colours }
             };
             columns.iter().map(panel).collect()
         };
-        itertools::iproduct!(self.shown().into_iter().enumerate(), 0..fields.len())
-            .map(row)
-            .collect()
+        itertools::iproduct!(shown.iter().copied().enumerate(), 0..fields.len()).map(row).collect()
     }
+}
+
+/// The samples that were `asked` for, or else as many as fill the usual rows.
+fn shown(asked: &[usize], samples: usize, rows_each: usize) -> Result<Vec<usize>> {
+    ensure!(
+        asked.iter().all(|&sample| sample < samples),
+        "there are only {samples} samples, from 0"
+    );
+    let usual = (ROWS / rows_each).clamp(1, samples);
+    Ok(if asked.is_empty() { (0..usual).collect() } else { asked.to_vec() })
 }
 
 fn write_png(path: &Path, image: &Image) -> Result<()> {

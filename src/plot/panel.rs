@@ -3,7 +3,8 @@
 use std::sync::Once;
 
 use anyhow::Result;
-use ndarray::ArrayD;
+use itertools::Itertools;
+use ndarray::{ArrayViewD, IxDyn};
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
@@ -14,6 +15,7 @@ const AXIS_HEIGHT: u32 = 38;
 const FONT: &str = "sans-serif";
 const UNSEEN: RGBColor = RGBColor(150, 150, 150);
 
+pub(super) type Place = (f64, f64);
 type Area<'a> = DrawingArea<BitMapBackend<'a>, Shift>;
 
 pub(super) struct Image {
@@ -56,14 +58,40 @@ impl Colours {
     }
 }
 
+/// One value, and where it is drawn.
+pub(super) enum Mark {
+    /// Between two opposite corners.
+    Block([Place; 2], f64),
+    /// Within four corners.
+    Cell([Place; 4], f64),
+    Dot(Place, f64),
+}
+
 pub(super) struct Panel {
     pub title: String,
-    /// Each axis's name and coordinates.
-    pub across: (&'static str, Vec<f64>),
-    pub up: (&'static str, Vec<f64>),
-    /// `[up, across]`
-    pub values: ArrayD<f64>,
+    /// The names of the axes, across and up.
+    pub axes: [&'static str; 2],
+    pub marks: Vec<Mark>,
     pub colours: Colours,
+}
+
+impl Mark {
+    /// The blocks of values `[up, across]` that are centred on the given coordinates.
+    pub fn blocks(across: &[f64], up: &[f64], values: ArrayViewD<'_, f64>) -> Vec<Self> {
+        let (across, up) = (edges(across), edges(up));
+        let block = |(at, &value): (IxDyn, &f64)| {
+            Self::Block([0, 1].map(|side| (across[at[1] + side], up[at[0] + side])), value)
+        };
+        values.indexed_iter().map(block).collect()
+    }
+
+    fn places(&self) -> &[Place] {
+        match self {
+            Self::Block(corners, _) => corners,
+            Self::Cell(corners, _) => corners,
+            Self::Dot(place, _) => std::slice::from_ref(place),
+        }
+    }
 }
 
 /// The edges of the cells around `centres`.
@@ -73,9 +101,10 @@ fn edges(centres: &[f64]) -> Vec<f64> {
     [&[2.0 * first - inner[0]], &inner[..], &[2.0 * last - inner[inner.len() - 1]]].concat()
 }
 
-fn span(edges: &[f64]) -> std::ops::Range<f64> {
-    let (first, last) = (edges[0], edges[edges.len() - 1]);
-    first.min(last)..first.max(last)
+fn span(coordinates: impl Iterator<Item = f64>) -> std::ops::Range<f64> {
+    let finite = coordinates.filter(|value| value.is_finite());
+    let (low, high) = finite.minmax().into_option().unwrap_or_default();
+    if low < high { low..high } else { low - 0.5..high + 0.5 }
 }
 
 /// A tick's value on an axis that spans `range`, without the noise of its last digits.
@@ -93,23 +122,35 @@ impl Panel {
         heading.draw_text(&self.title, &(FONT, 16).into_text_style(area), (52, 9))?;
         let (map, bar) = body.split_horizontally(PANEL_SIZE.0 - BAR_WIDTH);
 
-        let (across, up) = (edges(&self.across.1), edges(&self.up.1));
+        let places = || self.marks.iter().flat_map(Mark::places);
+        let (across, up) =
+            (span(places().map(|place| place.0)), span(places().map(|place| place.1)));
         let mut chart = ChartBuilder::on(&map)
             .x_label_area_size(AXIS_HEIGHT)
             .y_label_area_size(52)
             .margin_right(8)
-            .build_cartesian_2d(span(&across), span(&up))?;
-        chart.draw_series(self.values.indexed_iter().map(|(at, &value)| {
-            let corners = [(across[at[1]], up[at[0]]), (across[at[1] + 1], up[at[0] + 1])];
-            Rectangle::new(corners, self.colours.of(value).filled())
-        }))?;
+            .build_cartesian_2d(across.clone(), up.clone())?;
+        let (canvas, paint) = (chart.plotting_area(), |value| self.colours.of(value).filled());
+        // Dots of about this radius cover the panel.
+        let radius = (130.0 / (self.marks.len() as f64).sqrt()).clamp(1.0, 4.0) as u32;
+        for mark in &self.marks {
+            match *mark {
+                Mark::Block(corners, value) => {
+                    canvas.draw(&Rectangle::new(corners, paint(value)))?
+                }
+                Mark::Cell(corners, value) => canvas.draw(&Polygon::new(corners, paint(value)))?,
+                Mark::Dot(place, value) => {
+                    canvas.draw(&Circle::new(place, radius, paint(value)))?
+                }
+            }
+        }
         (chart.configure_mesh().disable_mesh().label_style((FONT, 13)))
             .x_labels(6)
             .y_labels(6)
-            .x_label_formatter(&|value| tick(value, span(&across)))
-            .y_label_formatter(&|value| tick(value, span(&up)))
-            .x_desc(self.across.0)
-            .y_desc(self.up.0)
+            .x_label_formatter(&|value| tick(value, across.clone()))
+            .y_label_formatter(&|value| tick(value, up.clone()))
+            .x_desc(self.axes[0])
+            .y_desc(self.axes[1])
             .draw()?;
 
         let Colours { low, high } = self.colours;

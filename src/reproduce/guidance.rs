@@ -1,17 +1,14 @@
-//! The paper's experiments, from nothing to its Tables 1 and 2 and a picture like its Figure 2.
-//!
-//! Each stage leaves a file, and is skipped if that file is there, so a run can be resumed.
+//! The PDE-guidance paper's Tables 1 and 2, and a picture like its Figure 2.
 
-mod table;
-
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
-use crate::data::{Dataset, score, write_atomically};
+use super::folder::Folder;
+use super::{Row, Table};
+use crate::data::{Dataset, score};
 use crate::diffusion::{
     GuidanceKind, GuidanceSchedule, GuidanceSettings, Preset, Prior, TrainOptions,
 };
@@ -23,7 +20,6 @@ use crate::pde::{GenerateOptions, Law, System};
 use crate::plot::Figure;
 use crate::progress::Progress;
 use crate::recipe::Recipe;
-pub use table::{Row, Table};
 
 const OBSERVED_SHARE: f64 = 0.05;
 
@@ -97,23 +93,15 @@ impl Experiment {
 
     /// Runs whatever `folder` does not yet hold.
     pub fn run(&self, gpu: &Gpu, folder: &Path, progress: &dyn Progress) -> Result<Table> {
-        std::fs::create_dir_all(folder)
-            .with_context(|| format!("cannot create {}", folder.display()))?;
+        let folder = &Folder::begin(folder, self)?;
         let stages = Stages { experiment: self, gpu, folder, progress };
-        let begun: Self = stages.record("experiment", || Ok(self.clone()))?;
-        ensure!(
-            begun == *self,
-            "{} holds a different experiment; choose another folder",
-            folder.display()
-        );
-
         let [history, validation, test] = [0, 1, 2].map(|set| stages.dataset(set));
         let (history, validation, test) = (history?, validation?, test?);
         let (found, prior) = (stages.law(&history)?, stages.prior(&history)?);
         let mut rows = Vec::new();
         for (model, kind, is_true) in MODELS {
             let law = if is_true { self.system.law() } else { found.clone() };
-            let tuned: Trial = stages.record(&format!("{model}-tuned"), || {
+            let tuned: Trial = folder.record(&format!("{model}-tuned"), || {
                 stages.tune(&prior, &law, kind, &validation)
             })?;
             let options = ImputeOptions {
@@ -125,12 +113,12 @@ impl Experiment {
                 seed: self.seed,
             };
             let row: Row =
-                stages.record(model, || stages.test(model, &prior, &law, &options, &test))?;
+                folder.record(model, || stages.test(model, &prior, &law, &options, &test))?;
             progress.note(&format!("{model}: relative L2 error {:.2e}", row.relative_l2));
             rows.push(row);
         }
         let table = Table { experiment: self.clone(), discovered: found.to_string(), rows };
-        write_atomically(&folder.join("table.md"), |file| Ok(writeln!(file, "{table}")?))?;
+        folder.write_table(&table)?;
         Ok(table)
     }
 }
@@ -138,33 +126,11 @@ impl Experiment {
 struct Stages<'a> {
     experiment: &'a Experiment,
     gpu: &'a Gpu,
-    folder: &'a Path,
+    folder: &'a Folder<'a>,
     progress: &'a dyn Progress,
 }
 
 impl Stages<'_> {
-    /// The path of the file `name`, which `make` writes first if it is not there.
-    fn file(&self, name: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-        let path = self.folder.join(name);
-        if !path.exists() {
-            make(&path)?;
-        }
-        Ok(path)
-    }
-
-    fn record<T: Serialize + DeserializeOwned>(
-        &self,
-        name: &str,
-        make: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        let path = self.file(&format!("{name}.json"), |path| {
-            let value = make()?;
-            write_atomically(path, |file| Ok(serde_json::to_writer_pretty(file, &value)?))
-        })?;
-        serde_json::from_slice(&std::fs::read(&path)?)
-            .with_context(|| format!("cannot read {}", path.display()))
-    }
-
     fn dataset(&self, set: usize) -> Result<Dataset> {
         let Experiment { system, points, samples, seed, .. } = *self.experiment;
         let options = GenerateOptions {
@@ -173,7 +139,7 @@ impl Stages<'_> {
             ..Default::default()
         };
         let name = ["history.npz", "validation.npz", "test.npz"][set];
-        Dataset::open(self.file(name, |path| {
+        Dataset::open(self.folder.file(name, |path| {
             system.generate(self.gpu, samples[set], &options, self.progress)?.save(path)
         })?)
     }
@@ -192,7 +158,7 @@ impl Stages<'_> {
             seed: self.experiment.seed,
             ..Default::default()
         };
-        Law::open(self.file("law.toml", |path| {
+        Law::open(self.folder.file("law.toml", |path| {
             discover(self.gpu, history, &options, self.progress)?.law.save(path)
         })?)
     }
@@ -207,7 +173,7 @@ impl Stages<'_> {
         };
         let train =
             |path: &Path| Prior::train(self.gpu, history, &options, self.progress)?.save(path);
-        Prior::open(self.gpu, self.file("prior.safetensors", train)?)
+        Prior::open(self.gpu, self.folder.file("prior.safetensors", train)?)
     }
 
     fn tune(
@@ -247,7 +213,7 @@ impl Stages<'_> {
             observed: Some(&observed),
             samples: &[],
         };
-        figure.save(self.folder.join(format!("{model}.png")))?;
+        figure.save(self.folder.0.join(format!("{model}.png")))?;
         let score = score(&result.estimate, truth, None)?;
         let relative_l2 = score.relative_l2_per_draw.context("the draws were kept")?;
         Ok(Row {

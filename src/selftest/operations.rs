@@ -5,7 +5,7 @@ use ndarray::{Axis, Slice};
 
 use super::compare::{Array, Precision, compare, random_array};
 use super::{Case, reference};
-use crate::ops::{Activation, Epilogue, Random, Window};
+use crate::ops::{Activation, Epilogue, Pyramid, Random, Window};
 use crate::tensor::{Tensor, checkpoint};
 
 /// One more than a dispatch's limit of workgroups, and a few.
@@ -83,6 +83,7 @@ fn functions() -> Vec<Case> {
         check("silu", &[&[44]], |x| (&x[0] * 4.0).silu(), |x| (&x[0] * 4.0).mapv(reference::silu)),
         check("silu far out", &[&[9]], |x| (&x[0] * 300.0).silu(), |x| (&x[0] * 300.0).mapv(reference::silu)),
         check("gelu", &[&[45]], |x| (&x[0] * 4.0).gelu(), |x| (&x[0] * 4.0).mapv(reference::gelu)),
+        check("clamp", &[&[44]], |x| x[0].clamp(-0.25, 0.5), |x| x[0].clamp(-0.25, 0.5)),
         check("checkpoint", &[&[5], &[5]], |x| checkpoint(x, |x| (&x[0] * &x[1]).exp()) * &x[0], |x| (&x[0] * &x[1]).exp() * &x[0]),
         check("multiply", &[&[MANY, 1], &[257]], |x| &x[0] * &x[1], |x| &x[0] * &x[1]).large(),
         check("sum", &[&[2, 65 * MANY + 1]], |x| x[0].sum_to(&[1, 65 * MANY + 1]), |x| x[0].sum_axis(Axis(0)).insert_axis(Axis(0))).large(),
@@ -203,7 +204,7 @@ fn attention() -> Vec<Case> {
         })
     };
     vec![
-        attention([2, 67, 48], 2, 1.0),
+        attention([2, 135, 48], 2, 1.0),
         attention([1, 5, 12], 1, 4.0),
         attention([3, 1, 36], 3, 1.0),
         check(
@@ -253,5 +254,22 @@ fn random() -> Vec<Case> {
         ensure!(draw(0, 0, 5)? != draw(1, 0, 5)?, "two steps have the same numbers");
         Ok(())
     });
-    vec![splitting, moments(20_001), moments(129 * MANY).large()]
+    // A lattice of 2 x 2 has one layer above it, a constant, which all the points then share.
+    let pyramid = Case::new("random pyramid", |gpu| {
+        let samples = 4000;
+        let places = Tensor::new(gpu, &[1, 2, 2], &[0.1, 0.2, 0.9, 0.6]);
+        let strengths = places.full_as(&[samples], 0.8);
+        let layers =
+            Pyramid { places: &places, extents: &[2, 2], layers: 3, strengths: &strengths };
+        let noise = Random::new(gpu, 7, 3, 0).pyramid("a", &[samples, 2, 5], layers).read_f64()?;
+        for ([i, j], expected) in [([0, 0], 2.64), ([4, 9], 0.64), ([0, 4], 0.0), ([1, 7], 0.0)] {
+            let found = noise.chunks(10).map(|x| x[i] * x[j]).sum::<f64>() / samples as f64;
+            ensure!(
+                (found - expected).abs() <= 0.25,
+                "the covariance of {i} and {j} is {found}, expected {expected}"
+            );
+        }
+        Ok(())
+    });
+    vec![splitting, pyramid, moments(20_001), moments(129 * MANY).large()]
 }
