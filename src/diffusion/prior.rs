@@ -187,11 +187,7 @@ impl Prior {
             training.batch
         ));
 
-        let samples = split.past.samples();
-        let whole =
-            training.epochs.map(|epochs| (epochs * samples).div_ceil(training.batch.max(1)));
-        let budget =
-            options.budget.or(whole.map(Budget::Steps)).unwrap_or(Budget::Seconds(seconds));
+        let budget = options.budget.unwrap_or(training.usual_budget(split.past.samples(), seconds));
         let objective = Denoising { prior: &prior, split };
         let trained =
             nn::train(&objective, &prior.weights, &training, budget, options.seed, progress)?;

@@ -51,6 +51,14 @@ pub struct TrainingRecipe {
     pub tolerance: f64,
 }
 
+impl TrainingRecipe {
+    /// The length of a run over `samples` that is given none: its epochs, or else `seconds`.
+    pub fn usual_budget(&self, samples: usize, seconds: f64) -> Budget {
+        let steps = |epochs: usize| (epochs * samples).div_ceil(self.batch.max(1));
+        self.epochs.map(steps).map_or(Budget::Seconds(seconds), Budget::Steps)
+    }
+}
+
 /// How training went.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TrainingReport {

@@ -149,10 +149,7 @@ impl Surrogate {
             lattice: lattice(gpu, &encoding.domain, points),
         };
         let training = &recipe.training;
-        let whole =
-            training.epochs.map(|epochs| (epochs * samples).div_ceil(training.batch.max(1)));
-        let budget =
-            options.budget.or(whole.map(Budget::Steps)).unwrap_or(Budget::Seconds(seconds));
+        let budget = options.budget.unwrap_or(training.usual_budget(samples, seconds));
         let start = network.parameters().initialise(gpu, options.seed);
         let trained = nn::train(&objective, start, training, budget, options.seed, progress)?;
         gpu.release_idle();
