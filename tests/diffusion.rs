@@ -55,12 +55,21 @@ fn a_timed_run_is_repeated_exactly_by_its_number_of_steps() {
 
 #[test]
 fn more_steps_allocate_nothing_more() {
-    let created = |steps| {
-        let gpu = gpu();
-        trained(&gpu, Budget::Steps(steps));
-        gpu.buffers_created()
+    struct Counts(Gpu, std::cell::RefCell<Vec<usize>>);
+    impl fieldwright::Progress for Counts {
+        fn update(&self, _: &str, _: f64) {
+            self.1.borrow_mut().push(self.0.buffers_created());
+        }
+    }
+    let counts = Counts(gpu(), Default::default());
+    let options = TrainOptions {
+        preset: Preset::Small,
+        budget: Some(Budget::Steps(12)),
+        ..Default::default()
     };
-    assert_eq!(created(3), created(12));
+    Prior::train(&counts.0, &waves(200, 6, 0), &options, &counts).unwrap();
+    let after_each_step = counts.1.into_inner();
+    assert_eq!(after_each_step[2], after_each_step[11]);
 }
 
 #[test]
