@@ -1,6 +1,6 @@
 """The look-ahead cases of `fieldwright bench` in jitted, vmapped diffrax, on the same data.
 
-Usage: diffrax_cases.py PROGRAM
+Usage: diffrax_cases.py PROGRAM CASE...
 """
 
 import subprocess
@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from timing import report
+from timing import report, split
 
 # The time derivative of a state [field, space...], given the grid's spacing.
 Rates = Callable[[Array, float], Array]
@@ -56,7 +56,19 @@ def navier_stokes(state: Array, dx: float) -> Array:
     return jnp.stack(forces) - u * along_x - v * along_y
 
 
-def time_case(program: str, system: str, fields: str, samples: int, rates: Rates) -> None:
+# Each system's fields, its usual number of trajectories, and its equation.
+SYSTEMS: dict[str, tuple[str, int, Rates]] = {
+    "burgers": ("u", 32, burgers),
+    "shallow-water": ("huv", 2, shallow_water),
+    "navier-stokes": ("uv", 2, navier_stokes),
+}
+
+
+def time_case(program: str, name: str) -> None:
+    family, sizes = split(name)
+    system = family.removeprefix("lookahead-grad-")
+    fields, usual, rates = SYSTEMS[system]
+    [samples] = sizes or [usual]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.npz")
         command = [program, "generate", system, "--samples", str(samples), "--seed", "0"]
@@ -85,11 +97,10 @@ def time_case(program: str, system: str, fields: str, samples: int, rates: Rates
         return jnp.sum((forecasts - trajectories[:, 1:]) ** 2)
 
     step = jax.jit(jax.value_and_grad(loss))
-    device = f"diffrax {diffrax.__version__} on {jax.devices()[0].device_kind}"
-    report(f"lookahead-grad-{system}", device, lambda: step(noisy)[1].block_until_ready())
+    device = f"{diffrax.__version__} on {jax.devices()[0].device_kind}"
+    report(name, "diffrax", device, lambda: step(noisy)[1].block_until_ready())
 
 
 if __name__ == "__main__":
-    time_case(sys.argv[1], "burgers", "u", 32, burgers)
-    time_case(sys.argv[1], "shallow-water", "huv", 2, shallow_water)
-    time_case(sys.argv[1], "navier-stokes", "uv", 2, navier_stokes)
+    for case in sys.argv[2:]:
+        time_case(sys.argv[1], case)

@@ -46,7 +46,7 @@ def fit(arrays: Arrays, truth: Terms, weak: bool, judge: Callable[[Terms, Terms]
 
     seen: list[np.ndarray] = []
 
-    class Recorder(ps.STLSQ):  # type: ignore[misc]
+    class Recorder(ps.STLSQ):
         def fit(self, columns: np.ndarray, rates: np.ndarray, **_: object) -> object:
             seen.extend([np.asarray(columns), np.asarray(rates)])
             return super().fit(columns, rates)
