@@ -87,10 +87,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     var at = params.offsets;
 #for axis in range(rank - 1)
     {
-        let extent = params.extents[{{ axis // 4 }}][{{ axis % 4 }}];
-        let outer = rest / extent;
-        at += i32(rest - outer * extent) * params.strides[{{ axis }}];
-        rest = outer;
+        let parts = divided(rest, params.extents[{{ axis // 4 }}][{{ axis % 4 }}]);
+        at += i32(parts.y) * params.strides[{{ axis }}];
+        rest = parts.x;
     }
 #endfor
     at += i32(rest) * params.strides[{{ rank - 1 }}];

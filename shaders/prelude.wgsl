@@ -3,6 +3,12 @@
 #if dtype == "f64"
 enable wgpu_f64;
 #endif
+#if f16 or units
+enable f16;
+#endif
+#if units
+enable wgpu_cooperative_matrix;
+#endif
 
 alias real = {{ dtype or "f32" }};
 
@@ -16,4 +22,29 @@ fn group_index(group: vec3<u32>) -> u32 {
 // Tests the bits, because compilers assume that x == x.
 fn is_finite(x: f32) -> bool {
     return (bitcast<u32>(x) & 0x7f800000u) != 0x7f800000u;
+}
+
+#if paired
+// The integer nearest to x, within 2^22 of zero: adding 1.5 * 2^23 leaves it in the low bits.
+fn nearest(x: f32) -> i32 {
+    return bitcast<i32>(x + 12582912.0) - 0x4b400000;
+}
+
+// a / b for a >= 0. Mesa's CPU adapter divides integers one lane at a time, and floats all at once.
+fn quotient(a: i32, b: i32) -> i32 {
+    let inverse = 1.0 / f32(b);
+    let rough = 1024 * nearest(f32(a) * inverse / 1024.0);
+    let near = rough + nearest(f32(a - rough * b) * inverse);
+    return near - i32(a - near * b < 0);
+}
+#else
+fn quotient(a: i32, b: i32) -> i32 {
+    return i32(u32(a) / u32(b));
+}
+#endif
+
+// The quotient and the remainder, for a < 2^31.
+fn divided(a: u32, b: u32) -> vec2<u32> {
+    let whole = u32(quotient(i32(a), i32(b)));
+    return vec2(whole, a - whole * b);
 }

@@ -1,11 +1,15 @@
-// The sum of one `Summand` from each invocation of a workgroup of `team`, in a fixed order.
-// Every invocation must call it, and every one gets the total.
+// The sum of one `Summand` from each invocation of a workgroup of `team`, in a fixed order, or the
+// `greatest` of them. Every invocation must call it, and every one gets the result.
 
 const TEAM = {{ team }}u;
 
 var<workgroup> summands: array<Summand, TEAM>;
 
-fn team_sum(lane: u32, value: Summand) -> Summand {
+fn combine(a: Summand, b: Summand) -> Summand {
+    return {{ "max(a, b)" if greatest else "a + b" }};
+}
+
+fn team_total(lane: u32, value: Summand) -> Summand {
     workgroupBarrier();
     summands[lane] = value;
     workgroupBarrier();
@@ -13,7 +17,7 @@ fn team_sum(lane: u32, value: Summand) -> Summand {
     if lane < 16u {
         var part = value;
 #for offset in range(16, team, 16)
-        if lane + {{ offset }}u < TEAM { part += summands[lane + {{ offset }}u]; }
+        if lane + {{ offset }}u < TEAM { part = combine(part, summands[lane + {{ offset }}u]); }
 #endfor
         summands[lane] = part;
     }
@@ -21,7 +25,7 @@ fn team_sum(lane: u32, value: Summand) -> Summand {
 #endif
     var total = summands[0];
 #for other in range(1, [team, 16] | min)
-    total += summands[{{ other }}];
+    total = combine(total, summands[{{ other }}]);
 #endfor
     return total;
 }

@@ -6,6 +6,10 @@
 
 alias Value = {{ "vec4<real>" if wide else "real" }};
 
+fn total(value: Value) -> real {
+    return {{ "dot(value, Value(1.0))" if wide else "value" }};
+}
+
 #if wide and paired and dtype != "f64"
 alias Stored = vec2<u64>;
 

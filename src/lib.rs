@@ -25,7 +25,7 @@
 //! | `surrogate` | [`surrogate::Surrogate::train`], [`surrogate::Surrogate::predict`] |
 //! | `generate`, `convert`, `score`, `plot` of pairs | [`pde::Problem::generate`], [`data::Benchmark::pack`], [`data::score_pairs`], [`plot::PairFigure::save`] |
 //! | `reproduce` | [`reproduce::Experiment::run`], [`reproduce::Study::run`] |
-//! | `devices`, `selftest`, `bench` | [`gpu::adapters`], [`selftest::selftest`], [`bench::bench`] |
+//! | `devices`, `selftest`, `bench` | [`gpu::adapters`], [`selftest::selftest`], [`bench::bench_with`] |
 //!
 //! The engine under them is [`gpu`], [`tensor`] and [`ops`], then [`nn`] and [`pde`].
 #![warn(missing_docs)]

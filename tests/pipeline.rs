@@ -198,8 +198,54 @@ fn the_device_commands_report_json() {
     let folder = Folder::new();
     assert!(folder.run("devices")["adapters"][0]["name"].is_string());
     assert_eq!(folder.run("selftest gelu")["passed"], 2);
-    let case = &folder.run("bench lookahead-grad-burgers")["cases"][0];
-    assert!(case["name"] == "lookahead-grad-burgers" && case["seconds"].as_f64().unwrap() > 0.0);
+}
+
+#[test]
+fn bench_times_any_shape_and_compares_with_a_saved_run() {
+    let folder = Folder::new();
+    let names = "lookahead-grad-burgers conv2d-weight-gradient-2x12x5x7 attention-backward-1x2x9x8";
+    let saved = folder.run(&format!("bench {names} --seconds 0.01"));
+    for (case, name) in saved["cases"].as_array().unwrap().iter().zip(names.split(' ')) {
+        assert!(case["name"] == name && case["device_seconds"].as_f64().unwrap() > 0.0);
+    }
+    let conv = &saved["cases"][1];
+    let work = 1e9 * conv["gflops"].as_f64().unwrap() * conv["device_seconds"].as_f64().unwrap();
+    assert_eq!(work.round(), f64::from(2 * 2 * 5 * 7 * 9 * 12 * 12));
+
+    std::fs::write(folder.0.path().join("saved.json"), saved.to_string()).unwrap();
+    let again =
+        folder.run("bench lookahead-grad-burgers sum-9x5 --seconds 0.01 --compare saved.json");
+    let [before, after] = [&saved, &again].map(|run| run["cases"][0]["seconds"].as_f64().unwrap());
+    assert_eq!(again["cases"][0]["speedup"], before / after);
+    assert!(again["cases"][1]["speedup"].is_null());
+    folder.refuses("bench matmul-3x3", 1, "matmul-MxKxN");
+    folder.refuses("bench matmul-3x3x3/abacus", 1, "no variant 'abacus'");
+    folder.refuses("bench add-4000000000 --seconds 0.01", 1, "too large");
+}
+
+#[test]
+fn a_measured_choice_of_tile_is_kept_for_the_next_run() {
+    let folder = Folder::new();
+    let (cache, line) =
+        (folder.0.path().join("cache"), "bench matmul-1024x576x1024 --seconds 0.01");
+    let run = || {
+        assert!(
+            folder
+                .command(line)
+                .env("FIELDWRIGHT_CACHE", &cache)
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
+        let file = std::fs::read_dir(&cache).unwrap().next().unwrap().unwrap().path();
+        (std::fs::read_to_string(&file).unwrap(), file)
+    };
+    let (first, file) = run();
+    assert_eq!((first.lines().count(), &run().0), (1, &first));
+    // A damaged line is measured again.
+    std::fs::write(&file, format!("{}\n", &first[..first.len() - 9])).unwrap();
+    assert_eq!(run().0.lines().count(), 2);
 }
 
 #[cfg(target_os = "linux")]

@@ -3,25 +3,25 @@
 #include "adam/state.wgsl"
 
 @group(0) @binding(1) var<storage, read> verdict: Verdict;
-@group(0) @binding(2) var<storage, read> gradient: array<f32>;
-@group(0) @binding(3) var<storage, read_write> weights: array<f32>;
-@group(0) @binding(4) var<storage, read_write> means: array<f32>;
-@group(0) @binding(5) var<storage, read_write> variances: array<f32>;
-@group(0) @binding(6) var<storage, read_write> averages: array<f32>;
+@group(0) @binding(2) var<storage, read> gradient: array<Stored>;
+@group(0) @binding(3) var<storage, read_write> weights: array<Stored>;
+@group(0) @binding(4) var<storage, read_write> means: array<Stored>;
+@group(0) @binding(5) var<storage, read_write> variances: array<Stored>;
+@group(0) @binding(6) var<storage, read_write> averages: array<Stored>;
 
-@compute @workgroup_size(64)
+@compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-    let at = group_index(group) * 64u + lane;
+    let at = group_index(group) * 256u + lane;
     if at >= params.size || verdict.accepted == 0u {
         return;
     }
-    let slope = gradient[at] * verdict.clips[params.parameter];
-    let mean = mix(slope, means[at], params.betas.x);
-    let variance = mix(slope * slope, variances[at], params.betas.y);
+    let slope = unpack(gradient[at]) * verdict.clips[params.parameter];
+    let mean = mix(slope, unpack(means[at]), params.betas.x);
+    let variance = mix(slope * slope, unpack(variances[at]), params.betas.y);
     let spread = sqrt(variance * verdict.variance_weight) + params.epsilon;
-    let weight = weights[at] - verdict.rate * mean / spread;
-    means[at] = mean;
-    variances[at] = variance;
-    weights[at] = weight;
-    averages[at] = mix(weight, averages[at], verdict.average_decay);
+    let weight = unpack(weights[at]) - verdict.rate * mean / spread;
+    means[at] = pack(mean);
+    variances[at] = pack(variance);
+    weights[at] = pack(weight);
+    averages[at] = pack(mix(weight, unpack(averages[at]), verdict.average_decay));
 }

@@ -1,6 +1,7 @@
 // What the optimiser's three kernels share. A step is norms.wgsl for every parameter, then
 // verdict.wgsl once, then commit.wgsl for every parameter; the host reads nothing in between.
 #include "prelude.wgsl"
+#include "values.wgsl"
 
 struct Params {
     first_group: u32,

@@ -25,7 +25,7 @@ fn main(@builtin(local_invocation_index) lane: u32) {
         let limit = params.clip * max(sqrt(sum.y), LEAST_NORM);
         verdict.clips[parameter] = select(1.0, limit / norm, params.clip > 0.0 && norm > limit);
     }
-    let accepted = u32(team_sum(lane, broken) == 0u);
+    let accepted = u32(team_total(lane, broken) == 0u);
     if lane == 0u {
         verdict.accepted = accepted;
         verdict.steps += accepted;

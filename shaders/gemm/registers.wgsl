@@ -6,43 +6,46 @@
 // that the whole workgroup shares: b is read only by broadcast from a slab, and each element of a
 // is used once per column.
 #include "gemm/operands.wgsl"
+#include "gemm/runs.wgsl"
 
-const LANES = 64;
+alias Packet = Stored;
+
+#set quads = width // 4
 const ROWS = 4;
-const QUADS = {{ quads }};
-const DEPTH = 96;
+const LANES = HEIGHT / ROWS;
+const QUADS = WIDTH / 4;
 
-// [DEPTH + 3, QUADS]: a visit that starts in the last row reads three more, and multiplies them by zero.
+// [DEPTH + 3, QUADS]: a visit that starts in the last row reads three more, of zeros.
 var<workgroup> slab: array<Stored, (DEPTH + 3) * QUADS>;
 
 @compute @workgroup_size(LANES)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-    let tiles = (vec2(params.m, params.n) - 1) / vec2(LANES * ROWS, 4 * QUADS) + 1;
-    let index = i32(group_index(group));
-    let slice = slice_at(index / (tiles.x * tiles.y));
-    let top = (index / tiles.y % tiles.x * LANES + i32(lane)) * ROWS;
-    let owned = index % tiles.y * 4 * QUADS;
-    // The last tile steps back over its neighbour, so that loads need no test.
-    let left = min(owned, ((params.n + 3) / 4 - QUADS) * 4);
+    let task = task_of(group);
+    let top = task.top + i32(lane) * ROWS;
 
 #for r in range(4)
-    let row{{ r }} = row_at(top + {{ r }}, slice);
 #for q in range(quads)
     var sum{{ r }}_{{ q }} = vec4<f32>();
 #endfor
 #endfor
 
-    for (var begin = slice.begin; begin < slice.end; begin += DEPTH) {
-        let end = min(begin + DEPTH, slice.end);
+    for (var begin = task.begin; begin < task.end; begin += DEPTH) {
+        let end = min(begin + DEPTH, task.end);
         workgroupBarrier();
         for (var at = i32(lane); at < (end - begin + 3) * QUADS; at += LANES) {
-            let b_row = slice.b + min(begin + at / QUADS, end - 1) * params.n;
-            slab[at] = pack(load_b(b_row, left + at % QUADS * 4));
+            let b_row = task.b + min(begin + at / QUADS, end - 1) * params.n;
+            let packet = b[(b_row + min(task.left + at % QUADS * 4, params.n - 4)) >> 2u];
+            slab[at] = select(Packet(), packet, at < (end - begin) * QUADS);
         }
         workgroupBarrier();
 
-        if top < params.m {
-            for (var run = begin / run_length(); run * run_length() < end; run++) {
+        // Lanes that are all past the end save their work, at some cost to the others.
+        {{ "if top < params.m" if ragged }} {
+            // Whatever is worked out before a barrier, the compiler works out again at each use.
+#for r in range(4)
+            let row{{ r }} = row_at(top + {{ r }}, task);
+#endfor
+            for (var run = quotient(begin, run_length()); run * run_length() < end; run++) {
                 let shift = run_shift(run);
                 let k = run * run_length();
                 let stop = min(run_length(), end - k);
@@ -51,9 +54,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 #endfor
                 // The sums outnumber the registers, so each visit to one adds four products.
                 for (var i = max(begin - k, 0); i < stop; i += 4) {
-#if not wide_a
-                    let block = mat4x4(gather_a(run0, i), gather_a(run1, i), gather_a(run2, i), gather_a(run3, i));
-#elif transposed
+#if transposed
                     let block = transpose(
                         mat4x4(load_a(run0, i), load_a(run0, i + 1), load_a(run0, i + 2), load_a(run0, i + 3))
                     );
@@ -79,8 +80,8 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 #for r in range(4)
     if top + {{ r }} < params.m {
 #for q in range(quads)
-        if left + {{ 4 * q }} >= owned {
-            store_c(slice, top + {{ r }}, left + {{ 4 * q }}, sum{{ r }}_{{ q }});
+        if task.left + {{ 4 * q }} < params.n {
+            store_c(task, top + {{ r }}, task.left + {{ 4 * q }}, sum{{ r }}_{{ q }});
         }
 #endfor
     }

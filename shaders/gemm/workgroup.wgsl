@@ -1,103 +1,70 @@
-// The implicit GEMM for GPUs. Layouts are in operands.wgsl.
+// The implicit GEMM for GPUs, in f32. Layouts are in operands.wgsl and slabs.wgsl.
 //
-// A workgroup of 16 x 16 invocations makes one tile of c. It copies thin slabs of a and b into
-// workgroup memory, each element once, and every invocation multiplies them into its own block of
-// up to 8 x 8 sums: 64 products for four vector loads. An invocation's quads lie 16 apart, so
-// neighbours read neighbouring banks and write neighbouring memory.
+// The invocations form a grid over the tile, and each multiplies the slabs into its own block of
+// sums: 8 x 8 of them take 64 products for four vector loads. Its rows and columns are interleaved
+// with those of the others, so that neighbours read neighbouring banks and write neighbouring memory.
 #include "gemm/operands.wgsl"
+#include "gemm/slabs.wgsl"
 
-const DEPTH = 16;
-// The tile's height and width, in quads.
-const HEIGHT = {{ 16 * row_quads }};
-const WIDTH = {{ 16 * quads }};
+alias Quad = vec4<f32>;
+alias Packet = Quad;
 
-// Both slabs are [DEPTH, quad]. That of a is written one scalar at a time, since invocations that
-// write parts of one vector would race.
-var<workgroup> a_slab: array<f32, DEPTH * HEIGHT * 4>;
-var<workgroup> b_slab: array<vec4<f32>, DEPTH * WIDTH>;
+fn quad_of(packet: Packet, which: i32) -> Quad { return packet; }
 
-fn slab_quad(depth: i32, quad: i32) -> vec4<f32> {
-    let at = (depth * HEIGHT + quad) * 4;
-    return vec4(a_slab[at], a_slab[at + 1], a_slab[at + 2], a_slab[at + 3]);
+#set rows, columns = each[0], each[1] // 4
+const GRID = vec2(HEIGHT / {{ each[0] }}, WIDTH / {{ each[1] }});
+
+var<private> place: vec2<i32>;
+var<private> sums: array<array<Quad, {{ columns }}>, {{ rows }}>;
+
+// Which row of the tile an invocation's row r is. A transposed slab has them in quads.
+fn row_of(r: i32) -> i32 {
+    return {{ "4 * (place.x + r / 4 * GRID.x) + r % 4" if transposed else "place.x + r * GRID.x" }};
 }
 
-// Copies four elements of a, starting at `cell` (row, depth) of the slab that starts at i.
-fn copy_a(run: Run, i: i32, cell: vec2<i32>) {
-    let values = {{ "load_a" if wide_a else "gather_a" }}(run, i + cell.y);
-    let step = {{ "1" if wide_a and transposed else "HEIGHT * 4" }};
-#for j in range(4)
-    a_slab[cell.y * HEIGHT * 4 + cell.x + {{ j }} * step] = values[{{ j }}];
-#endfor
-}
-
-@compute @workgroup_size(256)
-fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-    let tiles = (vec2(params.m, params.n) - 1) / (4 * vec2(HEIGHT, WIDTH)) + 1;
-    let index = i32(group_index(group));
-    let slice = slice_at(index / (tiles.x * tiles.y));
-    let top = index / tiles.y % tiles.x * 4 * HEIGHT;
-    let left = index % tiles.y * 4 * WIDTH;
-    let x = i32(lane) % 16;
-    let y = i32(lane) / 16;
-
-#for p in range(row_quads)
-#if wide_a and transposed
-    let cell{{ p }} = vec2(4 * (x + {{ 16 * p }}), y);
-#else
-    let cell{{ p }} = vec2(i32(lane) / 4 + {{ 64 * p }}, 4 * (x % 4));
-#endif
-    let row{{ p }} = row_at(top + cell{{ p }}.x, slice);
-#for r in range(4)
-#for q in range(quads)
-    var sum{{ p }}_{{ r }}_{{ q }} = vec4<f32>();
-#endfor
-#endfor
-#endfor
-
-    var i = slice.begin % run_length();
-    for (var run = slice.begin / run_length(); run * run_length() < slice.end; run++) {
-        let shift = run_shift(run);
-        let k = run * run_length();
-        let stop = min(run_length(), slice.end - k);
-        for (; i < stop; i += DEPTH) {
-#for p in range(row_quads)
-            copy_a(run_of(row{{ p }}, shift, stop), i, cell{{ p }});
-#endfor
-            let b_row = slice.b + (k + min(i + y, stop - 1)) * params.n;
-#for q in range(quads)
-            b_slab[y * WIDTH + x + {{ 16 * q }}] =
-                load_b(b_row, min(left + 4 * (x + {{ 16 * q }}), (params.n - 1) / 4 * 4));
-#endfor
-            workgroupBarrier();
-
-            for (var depth = 0; depth < DEPTH; depth++) {
-#for q in range(quads)
-                let b{{ q }} = b_slab[depth * WIDTH + x + {{ 16 * q }}];
-#endfor
-#for p in range(row_quads)
-                let a{{ p }} = slab_quad(depth, y + {{ 16 * p }});
-#for r in range(4)
-#for q in range(quads)
-                sum{{ p }}_{{ r }}_{{ q }} = fma(vec4(a{{ p }}[{{ r }}]), b{{ q }}, sum{{ p }}_{{ r }}_{{ q }});
-#endfor
-#endfor
-#endfor
-            }
-            workgroupBarrier();
-        }
-        i = 0;
-    }
-
-#for p in range(row_quads)
-#for r in range(4)
-#for q in range(quads)
+fn multiply(a_start: i32, b_start: i32) {
+#for quad in range(depth // 4)
     {
-        let at = vec2(top + 4 * (y + {{ 16 * p }}) + {{ r }}, left + 4 * (x + {{ 16 * q }}));
-        if all(at < vec2(params.m, params.n)) {
-            store_c(slice, at.x, at.y, sum{{ p }}_{{ r }}_{{ q }});
+#if not transposed
+#for r in range(rows)
+        let a{{ r }} = a_slab[a_start + row_of({{ r }}) * A_STRIDE + {{ quad }}];
+#endfor
+#endif
+#for d in range(4)
+        {
+            let k = {{ 4 * quad + d }};
+#for p in range(rows // 4 if transposed else 0)
+            let a{{ p }} = a_slab[a_start + k * A_STRIDE + place.x + {{ p }} * GRID.x];
+#endfor
+#for q in range(columns)
+            let b{{ q }} = b_slab[b_start + k * B_STRIDE + place.y + {{ q }} * GRID.y];
+#endfor
+#for r in range(rows)
+#set factor = "a" ~ (r // 4) ~ "[" ~ (r % 4) ~ "]" if transposed else "a" ~ r ~ "[" ~ d ~ "]"
+#for q in range(columns)
+            sums[{{ r }}][{{ q }}] = fma(vec4({{ factor }}), b{{ q }}, sums[{{ r }}][{{ q }}]);
+#endfor
+#endfor
         }
+#endfor
     }
 #endfor
+}
+
+@compute @workgroup_size(GRID.x * GRID.y)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+    let task = task_of(group);
+    // Pairs of neighbours share their columns, which halves the reads of b that a GPU must serve.
+    place = vec2<i32>(vec2(lane / (2 * GRID.y) * 2u + lane % 2u, lane / 2u % GRID.y));
+    for_each_slab(task, lane);
+#for r in range(rows)
+#for q in range(columns)
+    {
+        let at = vec2(task.top + row_of({{ r }}), task.left + 4 * (place.y + {{ q }} * GRID.y));
+        if all(at < vec2(params.m, params.n)) {
+            store_c(task, at.x, at.y, sums[{{ r }}][{{ q }}]);
+        }
+    }
 #endfor
 #endfor
 }

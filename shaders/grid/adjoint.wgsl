@@ -6,13 +6,13 @@
 #include "solver/job.wgsl"
 #include "grid/cells.wgsl"
 #include "solver/backward.wgsl"
-#from "grid/macros.wgsl" import combiner, loader, storer
+#from "grid/macros.wgsl" import combiner, loader, part, stager, storer, weigher
 {{ loader("trail") }}
 {{ loader("output_gradient") }}
 {{ loader("state_gradient") }}
 {{ storer("state_gradient") }}
-{{ combiner("combine_stage", [[]] + tableau.a) }}
-{{ combiner("combine_column", tableau.columns) }}
+{{ stager(tableau.a, words) }}
+{{ weigher("column_sum", tableau.columns) }}
 {{ combiner("add", [[1.0], [1.0] * (tableau.b | length)]) }}
 
 // The slots: each stage's state; its slope, later the gradient in that state; the gradient in the
@@ -23,9 +23,9 @@ const GRADIENT = K + STAGES;
 const SPARE = GRADIENT + 1u;
 const TAPS = SPARE + 1u;
 
-// The gradient in each field at `place`, which may be a ghost point.
-fn gather(place: vec2<i32>) -> Fields {
-    var sum = Fields();
+// The gradient at `place`, which may be a ghost point.
+fn gather(place: vec2<i32>) -> Cell {
+    var sum = Cell();
 #for tap in taps
     {
         let reader = place - vec2({{ tap.offset | join(", ") }});
@@ -35,8 +35,8 @@ fn gather(place: vec2<i32>) -> Fields {
             {{ "inside_" ~ loop.index0 ~ "(" ~ i ~ ")" if axis.boundary == "periodic" else "clamp(" ~ i ~ ", 0, " ~ (axis.points - 1) ~ ")" }},
 #endfor
         );
-        let part = scratch[start_of(TAPS) + {{ loop.index0 }}u * CELLS + u32(cell.x * SIZE.y + cell.y)];
-        sum[{{ tap.field }}] += select(real(), part, all(WRAPS | (cell == reader)));
+        let part = fetch(TAPS, {{ loop.index0 }}u * CELLS + u32(cell.x * SIZE.y + cell.y));
+        sum[{{ tap.word }}] += select(Word(), part, all(WRAPS | (cell == reader)));
     }
 #endfor
     return sum;
@@ -49,10 +49,10 @@ const MIRROR = vec2({% for axis in axes %}{{ "-1.0" if axis.boundary == "fixed" 
 
 // The same with the ghosts that are made from this cell. Along an axis, number 0 is the cell itself,
 // negative numbers are the ghosts before the start, and positive ones those past the end.
-fn gather_with_ghosts(place: vec2<i32>) -> Fields {
+fn gather_with_ghosts(place: vec2<i32>) -> Cell {
     let first = select(vec2(0), -GHOSTS, place <= GHOSTS);
     let last = select(vec2(0), GHOSTS, place >= SIZE - 1 - GHOSTS);
-    var sum = Fields();
+    var sum = Cell();
     for (var x = first.x; x <= last.x; x++) {
         for (var y = first.y; y <= last.y; y++) {
             let number = vec2(x, y);
@@ -63,7 +63,7 @@ fn gather_with_ghosts(place: vec2<i32>) -> Fields {
             let weights = select(shares, vec2(1.0), own);
             if weights.x * weights.y != 0.0 {
                 let part = gather(select(wall + number, place, own));
-#for f in range(fields)
+#for f in range(words)
                 sum[{{ f }}] += real(weights.x * weights.y) * part[{{ f }}];
 #endfor
             }
@@ -72,36 +72,31 @@ fn gather_with_ghosts(place: vec2<i32>) -> Fields {
     return sum;
 }
 
-// out = the gradient in `state`, given the gradient in its time derivative.
-fn pull_slope(c: Coefficients, out: u32, state: u32, gradient: u32) {
+// The gradient in a stage's state, from those in the later stages and in the step's result.
+fn pull_stage(c: Coefficients, h: real, stage: u32) {
+    let out = K + stage;
     storageBarrier();
-    for (var cell = lane; cell < CELLS; cell += TEAM) {
-        let place = place_of(cell);
-        let own = start_of(gradient) + cell * u32(FIELDS);
-        let g = pull_rates(c, factors_at(state, place), Fields(
-            {% for f in range(fields) %}select(real(), scratch[own + {{ f }}u], moves(place)), {% endfor %}
-        ));
+    for (var cell = first_of(CELLS); cell < end_of(CELLS); cell += RUN) {
+        let in_slope = Cell({% for w in range(words) %}h * column_sum(stage, K, cell * WORDS + {{ w }}u), {% endfor %});
+        let g = pull_rates(c, factors_at(STAGE + stage, place_of(cell)), if_moving(cell, fields_of(in_slope)));
         var pulled = Taps();
 #for factor in factors
 #set i = loop.index0
 #if not factor.differences
-        pulled[{{ factor.centre }}] += g[{{ i }}];
+        pulled[{{ factor.centre }}]{{ part(factor.field, pack) }} += g[{{ i }}];
 #endif
 #for d in factor.differences
-        pulled[{{ d.to }}] += {{ d.weight }} * g[{{ i }}];
-        pulled[{{ d.from }}] -= {{ d.weight }} * g[{{ i }}];
+        pulled[{{ d.to }}]{{ part(factor.field, pack) }} += {{ d.weight }} * g[{{ i }}];
+        pulled[{{ d.from }}]{{ part(factor.field, pack) }} -= {{ d.weight }} * g[{{ i }}];
 #endfor
 #endfor
 #for tap in taps
-        scratch[start_of(TAPS) + {{ loop.index0 }}u * CELLS + cell] = pulled[{{ loop.index0 }}];
+        store(TAPS, {{ loop.index0 }}u * CELLS + cell, pulled[{{ loop.index0 }}]);
 #endfor
     }
     storageBarrier();
-    for (var cell = lane; cell < CELLS; cell += TEAM) {
-        let sum = {{ "gather" if axes[0].boundary == "periodic" and axes[1].boundary == "periodic" else "gather_with_ghosts" }}(place_of(cell));
-#for f in range(fields)
-        scratch[start_of(out) + cell * u32(FIELDS) + {{ f }}u] = sum[{{ f }}];
-#endfor
+    for (var cell = first_of(CELLS); cell < end_of(CELLS); cell += RUN) {
+        store_cell(out, cell, {{ "gather" if axes[0].boundary == "periodic" and axes[1].boundary == "periodic" else "gather_with_ghosts" }}(place_of(cell)));
     }
     storageBarrier();
 }
@@ -122,12 +117,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         }
         load_trail(STAGE, entry);
         for (var stage = 1u; stage < STAGES; stage++) {
-            slope(c, K + stage - 1u, STAGE + stage - 1u);
-            combine_stage(STAGE + stage, STAGE, h, stage, K);
+            next_stage(c, STAGE + stage, STAGE + stage - 1u, STAGE, h, stage - 1u);
         }
         for (var after = STAGES; after > 0u; after--) {
-            combine_column(SPARE, NOTHING, h, after - 1u, K);
-            pull_slope(c, K + after - 1u, STAGE + after - 1u, SPARE);
+            pull_stage(c, h, after - 1u);
         }
         add(GRADIENT, GRADIENT, 1.0, 1u, K);
     }

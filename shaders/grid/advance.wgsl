@@ -2,13 +2,12 @@
 #include "solver/job.wgsl"
 #include "grid/cells.wgsl"
 #include "solver/control.wgsl"
-#from "grid/macros.wgsl" import combiner, loader, storer
+#from "grid/macros.wgsl" import combiner, loader, stager, storer, weigher
 {{ loader("states") }}
 {{ storer("states") }}
 {{ storer("outputs") }}
 {{ storer("trail") }}
 {{ combiner("combine_stage", [[]] + tableau.a + [tableau.b]) }}
-{{ combiner("combine_error", [tableau.error]) }}
 
 // The slots: the state, the latest stage, a spare, and each stage's slope.
 const Y = 0u;
@@ -17,18 +16,35 @@ const SPARE = 2u;
 const K = 3u;
 
 #if tableau.diagonal
+{{ combiner("combine_error", [tableau.error]) }}
 #include "grid/implicit.wgsl"
 #else
+{{ stager(tableau.a + [tableau.b], words) }}
+{{ weigher("error_sum", [tableau.error], true) }}
 // The slope at the new state enters the error estimate, and is the next step's first.
 const LAST_SLOPE = K + STAGES;
 
-// Leaves the new state in STAGE, and says whether there is one.
-fn take_step(c: Coefficients, h: real) -> bool {
-    for (var stage = 1u; stage <= STAGES; stage++) {
-        combine_stage(STAGE, Y, h, stage, K);
-        slope(c, K + stage, STAGE);
+// Leaves the new state in STAGE, and returns the step's error.
+fn take_step(c: Coefficients, h: real) -> f32 {
+    // The stages take turns in two slots, so that none is overwritten while it is read.
+    var state = select(SPARE, STAGE, STAGES % 2u == 1u);
+    combine_stage(state, Y, h, 1u, K);
+    for (var stage = 1u; stage < STAGES; stage++) {
+        next_stage(c, STAGE + SPARE - state, state, Y, h, stage);
+        state = STAGE + SPARE - state;
     }
-    return true;
+    storageBarrier();
+    var sum = real();
+    for (var cell = first_of(CELLS); cell < end_of(CELLS); cell += RUN) {
+        let k = slope_at(c, STAGE, cell);
+        store_cell(LAST_SLOPE, cell, k);
+#for w in range(words)
+        let at{{ w }} = cell * WORDS + {{ w }}u;
+        sum += scaled_squares(h * error_sum(0u, K, at{{ w }}, k[{{ w }}]), fetch(Y, at{{ w }}), fetch(STAGE, at{{ w }}));
+#endfor
+    }
+    storageBarrier();
+    return root_mean(sum);
 }
 #endif
 
@@ -51,6 +67,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             let interval = intervals[job * params.outputs + control.output];
             let ticks = ticks_for(control, interval);
             let h = interval * (real(ticks) / real(TICKS));
+#if tableau.diagonal
             // Without a new state, the error is one that cuts the step to a quarter or so.
             var error = 1e3;
             let solved = take_step(c, h);
@@ -58,6 +75,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
                 combine_error(SPARE, NOTHING, h, 0u, K);
                 error = scaled_norm(SPARE, Y, STAGE);
             }
+#else
+            let error = take_step(c, h);
+            let solved = true;
+#endif
 
             var after = after_step(control, ticks, f32(h), error);
             if !solved && params.fixed_steps > 0u {

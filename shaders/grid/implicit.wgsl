@@ -17,31 +17,23 @@ const T = V + 1u;
 const NEWTON_ITERATIONS = 6;
 var<private> krylov_iterations_left: i32;
 
-fn fetch(slot: u32, at: u32) -> real {
-    return scratch[start_of(slot) + at];
-}
-
-fn store(slot: u32, at: u32, value: real) {
-    scratch[start_of(slot) + at] = value;
-}
-
 // out = (1 - g f') x. Returns its inner products with `other` and with itself.
 fn apply(c: Coefficients, g: real, out: u32, x: u32, other: u32) -> vec2<real> {
     push_slope(c, Coefficients(), vec2(NOTHING, out), STAGE, x);
     var sums = vec2<real>();
-    for (var at = lane; at < VALUES; at += TEAM) {
+    for (var at = first_of(VALUES); at < end_of(VALUES); at += RUN) {
         let value = fetch(x, at) - g * fetch(out, at);
         store(out, at, value);
         sums += value * vec2(fetch(other, at), value);
     }
-    return vec2(team_sum(lane, sums.x), team_sum(lane, sums.y));
+    return vec2(team_total(lane, sums.x), team_total(lane, sums.y));
 }
 
 // Leaves Newton's correction to STAGE in X, and says whether it was found.
 fn correction(c: Coefficients, g: real) -> bool {
     slope(c, R, STAGE);
     var sums = vec2<real>();
-    for (var at = lane; at < VALUES; at += TEAM) {
+    for (var at = first_of(VALUES); at < end_of(VALUES); at += RUN) {
         let residual = fetch(KNOWN, at) - fetch(STAGE, at) + g * fetch(R, at);
         store(X, at, 0.0);
         store(R, at, residual);
@@ -50,31 +42,31 @@ fn correction(c: Coefficients, g: real) -> bool {
         let tolerance = real(params.atol) + real(params.rtol) * abs(fetch(STAGE, at));
         sums += vec2(residual * residual, tolerance * tolerance);
     }
-    var squares = team_sum(lane, sums.x);
+    var squares = team_total(lane, sums.x);
     var rho = squares;
-    let goal = max(1e-4 * team_sum(lane, sums.y), 1e-8 * squares);
+    let goal = max(1e-4 * team_total(lane, sums.y), 1e-8 * squares);
 
     while is_finite(f32(squares)) && squares > goal && krylov_iterations_left > 0 {
         krylov_iterations_left--;
         let alpha = rho / apply(c, g, V, P, SHADOW).x;
-        for (var at = lane; at < VALUES; at += TEAM) {
+        for (var at = first_of(VALUES); at < end_of(VALUES); at += RUN) {
             store(R, at, fetch(R, at) - alpha * fetch(V, at));
         }
         let products = apply(c, g, T, R, R);
         // The half step alone may have solved the system.
         let omega = select(real(), products.x / products.y, products.y > 0.0);
         sums = vec2<real>();
-        for (var at = lane; at < VALUES; at += TEAM) {
+        for (var at = first_of(VALUES); at < end_of(VALUES); at += RUN) {
             store(X, at, fetch(X, at) + alpha * fetch(P, at) + omega * fetch(R, at));
             let residual = fetch(R, at) - omega * fetch(T, at);
             store(R, at, residual);
             sums += residual * vec2(residual, fetch(SHADOW, at));
         }
-        squares = team_sum(lane, sums.x);
-        let next_rho = team_sum(lane, sums.y);
+        squares = team_total(lane, sums.x);
+        let next_rho = team_total(lane, sums.y);
         let beta = next_rho / rho * (alpha / omega);
         rho = next_rho;
-        for (var at = lane; at < VALUES; at += TEAM) {
+        for (var at = first_of(VALUES); at < end_of(VALUES); at += RUN) {
             store(P, at, fetch(R, at) + beta * (fetch(P, at) - omega * fetch(V, at)));
         }
     }
@@ -96,7 +88,7 @@ fn take_step(c: Coefficients, h: real) -> bool {
                 break;
             }
             // Taking the slope from the solution keeps its error from being multiplied by f'.
-            for (var at = lane; at < VALUES; at += TEAM) {
+            for (var at = first_of(VALUES); at < end_of(VALUES); at += RUN) {
                 let z = fetch(STAGE, at) + fetch(X, at);
                 store(STAGE, at, z);
                 store(K + stage, at, (z - fetch(KNOWN, at)) / g);

@@ -1,45 +1,83 @@
 // Passes over a whole state that the grid kernels share.
 
+// Which part of its Word a field is.
+{% macro part(field, pack) %}{{ ["", ".x", ".y"][pack - 1 + field % pack] }}{% endmacro %}
+
 // Functions that copy state number `index` of a buffer to a slot, and back.
 #macro loader(buffer)
 fn load_{{ buffer }}(slot: u32, index: u32) {
-    for (var at = lane; at < VALUES; at += TEAM) {
-        scratch[start_of(slot) + at] = {{ buffer }}[index * VALUES + at];
+    for (var at = first_of(VALUES); at < end_of(VALUES); at += RUN) {
+        let first = first_field(index, at);
+#if pack == 2
+        store(slot, at, Word({{ buffer }}[first], select(real(), {{ buffer }}[first + u32(is_full(at))], is_full(at))));
+#else
+        store(slot, at, {{ buffer }}[first]);
+#endif
     }
 }
 #endmacro
 
 #macro storer(buffer)
 fn store_{{ buffer }}(index: u32, slot: u32) {
-    for (var at = lane; at < VALUES; at += TEAM) {
-        {{ buffer }}[index * VALUES + at] = scratch[start_of(slot) + at];
+    for (var at = first_of(VALUES); at < end_of(VALUES); at += RUN) {
+        let word = fetch(slot, at);
+        {{ buffer }}[first_field(index, at)] = word{{ part(0, pack) }};
+#if pack == 2
+        if is_full(at) {
+            {{ buffer }}[first_field(index, at) + 1u] = word.y;
+        }
+#endif
     }
 }
 #endmacro
 
-// A function that sets out = start + h (w0 slot[first] + w1 slot[first + 1] + ...), with the weights
-// of one of `rows`. The start may be NOTHING.
-#macro combiner(name, rows)
-fn {{ name }}(out: u32, start: u32, h: real, row: u32, first: u32) {
-    for (var at = lane; at < VALUES; at += TEAM) {
-        var sum = real();
-        switch row {
+// A function that gives one Word of w0 slot[first] + w1 slot[first + 1] + ..., with the weights of one
+// of `rows`. A pass that has just made the last of those Words can hand it over as the `newest`.
+#macro weigher(name, rows, takes_newest=false)
+fn {{ name }}(row: u32, first: u32, at: u32{{ ", newest: Word" if takes_newest }}) -> Word {
+    var sum = Word();
+    switch row {
 #for weights in rows
-            case {{ loop.index0 }}u: {
+        case {{ loop.index0 }}u: {
 #for w in weights
 #if w
-                sum += {{ w }} * scratch[start_of(first + {{ loop.index0 }}u) + at];
+            sum += {{ w }} * {{ "newest" if takes_newest and loop.last else "fetch(first + " ~ loop.index0 ~ "u, at)" }};
 #endif
 #endfor
-            }
+        }
 #endfor
-            default: {}
-        }
-        sum *= h;
+        default: {}
+    }
+    return sum;
+}
+#endmacro
+
+// A function that sets out = start + h times such a sum. The start may be NOTHING.
+#macro combiner(name, rows)
+{{ weigher(name ~ "_sum", rows) }}
+fn {{ name }}(out: u32, start: u32, h: real, row: u32, first: u32) {
+    for (var at = first_of(VALUES); at < end_of(VALUES); at += RUN) {
+        var sum = h * {{ name }}_sum(row, first, at);
         if start != NOTHING {
-            sum += scratch[start_of(start) + at];
+            sum += fetch(start, at);
         }
-        scratch[start_of(out) + at] = sum;
+        store(out, at, sum);
+    }
+}
+#endmacro
+
+// A pass that stores the slope of `state` as slope number `stage`, and makes from it the next state.
+#macro stager(rows, words)
+{{ weigher("stage_sum", rows, true) }}
+fn next_stage(c: Coefficients, next: u32, state: u32, start: u32, h: real, stage: u32) {
+    storageBarrier();
+    for (var cell = first_of(CELLS); cell < end_of(CELLS); cell += RUN) {
+        let k = slope_at(c, state, cell);
+        store_cell(K + stage, cell, k);
+#for w in range(words)
+        let at{{ w }} = cell * WORDS + {{ w }}u;
+        store(next, at{{ w }}, h * stage_sum(stage, K, at{{ w }}, k[{{ w }}]) + fetch(start, at{{ w }}));
+#endfor
     }
 }
 #endmacro

@@ -18,9 +18,10 @@ fn before_activation(gradient: Value, argument: Value) -> Value {
 @compute @workgroup_size(TEAM)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let share = share_of(group_index(group), lane);
-    let moment = moments[group_index(group)];
+    let moment = moments[share.index];
 
     var sums = vec2<f32>();
+#if op != "applies"
     for (var channel = share.channel; channel < share.end_channel; channel += params.lanes_across) {
         let gain = 1.0 + unpack(modulation[share.modulation + channel]);
         let shift = unpack(modulation[share.modulation + params.channels + channel]);
@@ -38,7 +39,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         modulation_parts[(2u * share.band + 1u) * params.channels + channel] = pack(shift_gradient);
 #endif
     }
-    let means = team_sum(lane, sums) / params.set_size;
+#endif
+    let means = set_means(share, lane, sums);
+#if op != "measures"
 
     for (var channel = share.channel; channel < share.end_channel; channel += params.lanes_across) {
         let gain = 1.0 + unpack(modulation[share.modulation + channel]);
@@ -49,4 +52,5 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             x_gradient[at + channel] = pack((gradient * gain - means.x - normal * means.y) * moment.y);
         }
     }
+#endif
 }

@@ -13,6 +13,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let pivot = unpack(x[share.origin]){{ ".x" if wide else "" }};
     var sum = Value();
     var squares = Value();
+#if op != "applies"
     for (var channel = share.channel; channel < share.end_channel; channel += params.lanes_across) {
         for (var at = share.start; at < share.end; at += share.step) {
             let offset = unpack(x[at + channel]) - pivot;
@@ -20,11 +21,13 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             squares += offset * offset;
         }
     }
-    let means = team_sum(lane, vec2(total(sum), total(squares))) / params.set_size;
+#endif
+    let means = set_means(share, lane, vec2(total(sum), total(squares)));
+#if op != "measures"
     let mean = pivot + means.x;
     let inverse_deviation = inverseSqrt(max(means.y - means.x * means.x, 0.0) + params.epsilon);
-    if lane == 0u {
-        moments[group_index(group)] = vec2(mean, inverse_deviation);
+    if lane == 0u && share.slice == 0u {
+        moments[share.index] = vec2(mean, inverse_deviation);
     }
 
     for (var channel = share.channel; channel < share.end_channel; channel += params.lanes_across) {
@@ -34,4 +37,5 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             y[at + channel] = pack({{ "silu" if silu else "" }}((unpack(x[at + channel]) - mean) * gain + shift));
         }
     }
+#endif
 }

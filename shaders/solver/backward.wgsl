@@ -13,7 +13,7 @@ fn add_coefficient_gradient(job: u32) {
 #if coefficient_gradient
     var sums = coefficient_sums;
     for (var term = 0u; term < u32(TERMS); term++) {
-        let total = team_sum(lane, sums[term]);
+        let total = team_total(lane, sums[term]);
         if lane == 0u {
             coefficient_parts[job * u32(TERMS) + term] += total;
         }

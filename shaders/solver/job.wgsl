@@ -66,5 +66,5 @@ fn scaled_square(x: real, a: real, b: real) -> real {
 
 // The root mean square over the state, from each invocation's sum of squares.
 fn root_mean(squares: real) -> f32 {
-    return sqrt(f32(team_sum(lane, squares)) / {{ cells * fields }}.0);
+    return sqrt(f32(team_total(lane, squares)) / {{ cells * fields }}.0);
 }

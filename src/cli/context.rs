@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
 use fieldwright::data::{Layout, Pairs, Readings, Selection, check_writable, is_table};
 use fieldwright::diffusion::{GuidanceKind, GuidanceSchedule, GuidanceSettings, Prior};
-use fieldwright::gpu::Options;
+use fieldwright::gpu::{self, Options};
 use fieldwright::pde::{Boundaries, Boundary, Law};
 use fieldwright::{DType, Dataset, Gpu, Progress, Recipe};
 
@@ -17,6 +17,7 @@ use super::progress::Display;
 enum Precision {
     F32,
     F64,
+    Mixed,
 }
 
 #[derive(Args)]
@@ -31,7 +32,8 @@ pub struct Common {
     /// Use the adapter whose name contains this
     #[arg(long, global = true, value_name = "NAME")]
     adapter: Option<String>,
-    /// The arithmetic of generate and simulate [default: f64 if the tolerance needs it]
+    /// The arithmetic: f32, f64 for generate and simulate, or mixed for networks [default: f64 if
+    /// the tolerance needs it, and mixed on a GPU with matrix units]
     #[arg(long, global = true)]
     precision: Option<Precision>,
     /// Hyperparameters: a TOML file, or a built-in name such as burgers
@@ -235,8 +237,12 @@ impl Context {
     }
 
     pub fn device_options(&self) -> Options {
-        let Common { adapter, baseline, profile, .. } = &self.common;
+        let Common { adapter, baseline, profile, precision, .. } = &self.common;
         Options {
+            precision: match precision {
+                Some(Precision::Mixed) => gpu::Precision::Mixed,
+                None | Some(Precision::F32 | Precision::F64) => gpu::Precision::F32,
+            },
             adapter: adapter.clone(),
             baseline: *baseline,
             profile: *profile,
@@ -244,34 +250,58 @@ impl Context {
         }
     }
 
-    fn open_device(&self) -> Result<&Gpu> {
-        let gpu = Gpu::open(self.device_options())?;
-        self.display.note(&format!("device: {}", gpu.summary()));
+    fn open_device(&self, usual: gpu::Precision) -> Result<&Gpu> {
+        let mut options = self.device_options();
+        if self.common.precision.is_none() {
+            options.precision = usual;
+        }
+        let gpu = Gpu::open(options)?;
+        let mixed = if gpu.matrix_units().is_some() { ", networks in mixed precision" } else { "" };
+        self.display.note(&format!("device: {}{mixed}", gpu.summary()));
         Ok(self.gpu.get_or_init(|| gpu))
     }
 
-    /// The device, for work that is always in f32.
-    pub fn gpu(&self) -> Result<&Gpu> {
+    fn network_device(&self, usual: gpu::Precision) -> Result<&Gpu> {
         ensure!(
             self.common.precision != Some(Precision::F64),
             "only generate and simulate can run in f64"
         );
-        self.open_device()
+        self.open_device(usual)
+    }
+
+    /// The device, for work that is never in f64.
+    pub fn gpu(&self) -> Result<&Gpu> {
+        self.network_device(gpu::Precision::Fastest)
+    }
+
+    /// The same, in f32 unless mixed precision is asked for.
+    pub fn plain_gpu(&self) -> Result<&Gpu> {
+        self.network_device(gpu::Precision::F32)
     }
 
     /// The device and the arithmetic, for work that is the solver's alone.
     pub fn solving_gpu(&self) -> Result<(&Gpu, Option<DType>)> {
         let dtype = |precision| if precision == Precision::F64 { DType::F64 } else { DType::F32 };
-        Ok((self.open_device()?, self.common.precision.map(dtype)))
+        Ok((self.open_device(gpu::Precision::F32)?, self.common.precision.map(dtype)))
     }
 
     /// Clears the progress bar, and lists the kernels' times if they were taken.
     pub fn finish(&self) {
         self.display.clear();
         let Some(gpu) = self.gpu.get().filter(|_| self.common.profile) else { return };
-        for (file, time) in gpu.kernel_times() {
-            self.display
-                .note(&format!("{file:28}{:9.3} s{:9} dispatches", time.seconds, time.dispatches));
+        let mut kernels = Vec::from_iter(gpu.kernel_times());
+        kernels.sort_by(|a, b| b.1.seconds.total_cmp(&a.1.seconds));
+        let total = gpu::KernelTime {
+            dispatches: kernels.iter().map(|(_, time)| time.dispatches).sum(),
+            seconds: kernels.iter().map(|(_, time)| time.seconds).sum(),
+        };
+        for (name, time) in kernels.into_iter().chain([("all kernels".to_owned(), total)]) {
+            let (milliseconds, share) =
+                (1e3 * time.seconds, 100.0 * time.seconds / total.seconds.max(1e-12));
+            self.display.note(&format!(
+                "{name:52}{milliseconds:11.2} ms{share:6.1}%{:9} dispatches",
+                time.dispatches
+            ));
         }
         self.display.note(&format!("peak device memory: {} MiB", gpu.peak_bytes() >> 20));
     }

@@ -2,7 +2,6 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use fieldwright::bench::{Timing, bench};
 use fieldwright::gpu::{AdapterSummary, adapters};
 use fieldwright::selftest::selftest;
 use itertools::Itertools;
@@ -15,7 +14,11 @@ pub fn devices() -> Result<Report> {
     let adapters = adapters()?;
     let line = |adapter: &AdapterSummary| {
         let kind = if adapter.is_cpu { "CPU" } else { "GPU" };
-        format!("{adapter}: {kind}, {} f64", if adapter.has_f64 { "with" } else { "no" })
+        let units = if adapter.matrix_units.is_some() { "with" } else { "no" };
+        format!(
+            "{adapter}: {kind}, {} f64, {units} matrix units",
+            if adapter.has_f64 { "with" } else { "no" }
+        )
     };
     Ok(Report::new(adapters.iter().map(line).join("\n"), json!({ "adapters": adapters })))
 }
@@ -29,7 +32,7 @@ pub struct Selftest {
 
 impl Selftest {
     pub fn run(self, context: &Context) -> Result<Report> {
-        let adapter = context.gpu()?.summary().to_string();
+        let adapter = context.plain_gpu()?.summary().to_string();
         let result = selftest(&context.device_options(), &self.filter, context.progress())?;
         let (passed, failed) = (result.passed.len(), result.failed.len());
         ensure!(passed + failed > 0, "no check's name contains '{}'", self.filter);
@@ -42,25 +45,5 @@ impl Selftest {
             )
         });
         Ok(Report { text, json, failure })
-    }
-}
-
-#[derive(Args)]
-pub struct Bench {
-    /// Time only the cases whose name contains this
-    #[arg(default_value = "", hide_default_value = true)]
-    filter: String,
-}
-
-impl Bench {
-    pub fn run(self, context: &Context) -> Result<Report> {
-        let gpu = context.gpu()?;
-        let cases = bench(gpu, &self.filter, context.progress())?;
-        let line = |Timing { name, seconds, gflops }: &Timing| {
-            let speed = gflops.map_or(String::new(), |gflops| format!("{gflops:10.1} GFLOP/s"));
-            format!("{name:44}{:10.3} ms{speed}", 1e3 * seconds)
-        };
-        let json = json!({ "adapter": gpu.summary().to_string(), "cases": cases });
-        Ok(Report::new(cases.iter().map(line).join("\n"), json))
     }
 }

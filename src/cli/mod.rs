@@ -1,5 +1,6 @@
 //! The command line. Each command returns a report, which is printed as text or as JSON.
 
+mod bench;
 mod context;
 mod convert;
 mod data;
@@ -68,7 +69,7 @@ enum Command {
     /// Check every kernel and gradient on this device against the host
     Selftest(device::Selftest),
     /// Time kernels, operations and whole steps
-    Bench(device::Bench),
+    Bench(bench::Bench),
     /// Run an experiment of either paper, and print its figures beside the paper's
     Reproduce(reproduce::Reproduce),
 }

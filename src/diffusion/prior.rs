@@ -115,8 +115,8 @@ impl Objective for Denoising<'_> {
         self.prior.micro_batch()
     }
 
-    fn loss(&self, weights: &[Tensor], samples: &[usize], random: &Random) -> Tensor {
-        let Prior { description, network, .. } = self.prior;
+    fn inputs(&self, samples: &[usize], _: &Random) -> Vec<Tensor> {
+        let description = &self.prior.description;
         let Split { past, held_out, .. } = self.split;
         let trajectory = |&sample: &usize| match sample.checked_sub(past.samples()) {
             None => past.trajectory(sample),
@@ -126,8 +126,11 @@ impl Objective for Denoising<'_> {
         let values =
             samples.iter().map(trajectory).flat_map(|values| description.normalise(values));
         let values = Vec::from_iter(values.map(|value| if value.is_nan() { 0.0 } else { value }));
-        let clean = Tensor::new(self.prior.gpu(), &description.batch_shape(samples.len()), &values);
-        denoising_loss(network, weights, &clean, random)
+        vec![Tensor::new(self.prior.gpu(), &description.batch_shape(samples.len()), &values)]
+    }
+
+    fn loss(&self, weights: &[Tensor], inputs: &[Tensor], random: &Random) -> Tensor {
+        denoising_loss(&self.prior.network, weights, &inputs[0], random)
     }
 }
 

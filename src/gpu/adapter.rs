@@ -6,14 +6,15 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Device, Gpu, affinity, queue::Queue};
+use super::abilities::{MATRIX_FEATURES, MatrixUnits, dedicated_memory};
+use super::{Device, Gpu, affinity, queue::Queue, timing::Stamps, tuning::Tuning};
 
 const NO_ADAPTER: &str = "no Vulkan, Metal or DX12 adapter was found. Install your GPU's driver, \
     or on Linux without a GPU Mesa's lavapipe: `apt install mesa-vulkan-drivers libvulkan1`, \
     `dnf install mesa-vulkan-drivers`, or `scripts/demo` in a checkout, which does it for you";
 
 /// Where kernels keep the data that they reuse.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tiling {
     /// In workgroup memory, shared by many invocations: best on GPUs.
@@ -22,18 +23,32 @@ pub enum Tiling {
     Registers,
 }
 
-/// How to open a device. The default is the fastest adapter at full speed.
+/// The arithmetic of matrix products, convolutions and attention.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Precision {
+    /// Everything in f32.
+    #[default]
+    F32,
+    /// Operands scaled and rounded to f16 for the matrix units. Tensors and sums stay in f32.
+    Mixed,
+    /// Mixed on a GPU that has matrix units, and f32 elsewhere.
+    Fastest,
+}
+
+/// How to open a device. The default is the fastest adapter, in f32.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Part of an adapter's name, in any letter case.
     pub adapter: Option<String>,
+    /// The arithmetic of networks.
+    pub precision: Precision,
     /// Overrides the kernel variants that suit the device.
     pub tiling: Option<Tiling>,
     /// Keeps to wgpu's default limits, with every optional feature off.
     pub baseline: bool,
     /// Keeps bounds checks in shaders, fills new buffers with NaN and guards their ends.
     pub checked: bool,
-    /// Runs each dispatch alone and times it; see [`Gpu::kernel_times`].
+    /// Times each dispatch; see [`Gpu::kernel_times`].
     pub profile: bool,
     /// Lowers the size of a binding, so that small tests reach the code that splits batches.
     pub max_binding: Option<usize>,
@@ -56,6 +71,8 @@ pub struct AdapterSummary {
     pub is_cpu: bool,
     /// Whether the adapter offers f64.
     pub has_f64: bool,
+    /// What it has for [`Precision::Mixed`].
+    pub matrix_units: Option<MatrixUnits>,
 }
 
 impl AdapterSummary {
@@ -67,6 +84,7 @@ impl AdapterSummary {
             driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
             is_cpu: info.device_type == wgpu::DeviceType::Cpu,
             has_f64: adapter.features().contains(wgpu::Features::SHADER_F64),
+            matrix_units: MatrixUnits::of(adapter),
         }
     }
 }
@@ -117,9 +135,20 @@ fn request(options: &Options) -> Result<(wgpu::Adapter, wgpu::Device, wgpu::Queu
         })?;
     let summary = AdapterSummary::of(&adapter);
     let mut descriptor = wgpu::DeviceDescriptor::default();
+    let has_units = summary.matrix_units.is_some() && !options.baseline;
+    ensure!(
+        has_units || options.precision != Precision::Mixed,
+        "{summary} has no matrix units, which mixed precision needs; use f32"
+    );
     if !options.baseline {
         descriptor.required_limits = adapter.limits();
-        let mut wanted = wgpu::Features::SHADER_F64;
+        let mut wanted = wgpu::Features::SHADER_F64 | wgpu::Features::TIMESTAMP_QUERY;
+        let gains = options.precision == Precision::Fastest && !summary.is_cpu;
+        if has_units && (gains || options.precision == Precision::Mixed) {
+            wanted |= MATRIX_FEATURES;
+            // SAFETY: each kernel that uses the matrix units is first checked against the plain one.
+            descriptor.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
+        }
         let is_lavapipe = summary.is_cpu && adapter.get_info().backend == wgpu::Backend::Vulkan;
         wanted.set(wgpu::Features::SHADER_INT64, is_lavapipe);
         descriptor.required_features = adapter.features() & wanted;
@@ -166,7 +195,18 @@ impl Gpu {
             ),
             lanes: adapter.get_info().subgroup_min_size.clamp(8, 16) as usize,
             nominal_speed: nominal_speed(adapter.get_info().device_type),
+            workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
+            max_team: limits
+                .max_compute_invocations_per_workgroup
+                .min(limits.max_compute_workgroup_size_x) as usize,
+            matrix_units: summary.matrix_units.filter(|_| raw.features().contains(MATRIX_FEATURES)),
+            dedicated_memory: dedicated_memory(&adapter),
             queue: Queue::new(&raw, queue).into(),
+            recording: Default::default(),
+            staging: Default::default(),
+            stamps: Stamps::new(&raw),
+            times: Default::default(),
+            tuning: Tuning::open(&summary).into(),
             pipelines: Default::default(),
             pool: Default::default(),
             raw,

@@ -133,12 +133,14 @@ impl Launch {
                 blocks: blocks.clone(),
                 params: self.params,
                 groups: groups as u32,
+                work: work_per_group * groups as f64,
             };
-            gpu.record(dispatch, work_per_group * groups as f64);
+            gpu.add_to_recording(&dispatch, &self.buffers);
+            gpu.enqueue(dispatch);
         }
     }
 
-    fn blocks(&self) -> Vec<Block> {
+    fn blocks(&self) -> Rc<[Block]> {
         let slots = self.buffers.iter().zip(&self.pipeline.buffers);
         slots
             .map(|(buffer, slot)| match buffer {

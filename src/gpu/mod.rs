@@ -3,25 +3,32 @@
 //! Work is recorded, not run: [`Gpu::launch`] appends to a list that is submitted in batches.
 //! A failure on the device is kept, and returned by the next [`Gpu::read`] or [`Gpu::wait`].
 
+mod abilities;
 mod adapter;
 mod affinity;
 mod launch;
 mod pipeline;
 mod pool;
 mod queue;
+mod recording;
 mod shader;
+mod timing;
+mod transfer;
 mod translate;
+mod tuning;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
-pub use adapter::{AdapterSummary, Options, Tiling, adapters};
+pub use abilities::MatrixUnits;
+pub use adapter::{AdapterSummary, Options, Precision, Tiling, adapters};
 pub use launch::{Launch, Param};
 pub use pool::Buffer;
-pub use queue::KernelTime;
+pub(crate) use recording::Recording;
 pub use shader::Shader;
+pub use timing::KernelTime;
 pub use translate::{Target, translate};
 
 /// An open device. Clones are cheap and share it.
@@ -36,9 +43,18 @@ struct Device {
     max_groups: usize,
     lanes: usize,
     nominal_speed: f64,
+    workgroup_bytes: usize,
+    max_team: usize,
+    matrix_units: Option<MatrixUnits>,
+    dedicated_memory: Option<usize>,
     pipelines: RefCell<HashMap<Shader, Rc<pipeline::Pipeline>>>,
     pool: RefCell<pool::Pool>,
     queue: RefCell<queue::Queue>,
+    recording: RefCell<Option<Recording>>,
+    staging: OnceCell<wgpu::Buffer>,
+    stamps: Option<timing::Stamps>,
+    times: RefCell<timing::Times>,
+    tuning: RefCell<tuning::Tuning>,
     /// The first failure only, since later ones are its consequences.
     failure: Arc<OnceLock<String>>,
 }
@@ -86,19 +102,32 @@ impl Gpu {
         self.0.raw.features().contains(wgpu::Features::SHADER_F64)
     }
 
+    /// The matrix units, if [`Options::precision`] asks for them and the device has any.
+    pub fn matrix_units(&self) -> Option<MatrixUnits> {
+        self.0.matrix_units
+    }
+
+    /// The memory that a workgroup may share.
+    pub fn workgroup_bytes(&self) -> usize {
+        self.0.workgroup_bytes
+    }
+
+    /// The most invocations in a workgroup.
+    pub fn max_team(&self) -> usize {
+        self.0.max_team
+    }
+
     /// The largest tensor that a kernel can use, in bytes. Callers split batches to fit.
     pub fn max_binding(&self) -> usize {
         self.0.max_binding
     }
 
-    /// The bytes of activations that a tape should keep at once. Adapters do not say how much
-    /// memory they have, so this is what nearly all of each kind can spare.
+    /// The bytes of activations that a tape should keep at once: a quarter of a GPU's own memory,
+    /// and at least what nearly all devices of its kind can spare.
     pub fn activation_budget(&self) -> usize {
-        self.0.options.activation_budget.unwrap_or(if self.0.summary.is_cpu {
-            1 << 30
-        } else {
-            2 << 30
-        })
+        let least = if self.0.summary.is_cpu { 1 << 30 } else { 2 << 30 };
+        let share = self.0.dedicated_memory.unwrap_or(0) / 4;
+        self.0.options.activation_budget.unwrap_or(share.max(least))
     }
 
     /// Every shader variant compiled so far.

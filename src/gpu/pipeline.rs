@@ -44,9 +44,9 @@ impl Gpu {
         let mut variant = shader.clone();
         variant.defines["paired"] = paired.into();
         let source = variant.source();
-        let capabilities = Capabilities::FLOAT64 | Capabilities::SHADER_INT64;
+
         let (module, info) =
-            shader.parse(&source, capabilities).unwrap_or_else(|bug| panic!("{bug}"));
+            shader.parse(&source, Capabilities::all()).unwrap_or_else(|bug| panic!("{bug}"));
         let (buffers, params) = reflect(&module, &info);
 
         let device = &self.0.raw;

@@ -1,7 +1,7 @@
 //! Device buffers, reused so that a warm step allocates nothing.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use super::Gpu;
 
@@ -16,6 +16,15 @@ pub(super) const POISON: u8 = 0xff;
 #[derive(Clone)]
 pub struct Buffer(Rc<Loan>);
 
+/// A buffer that may since have gone back to the pool.
+pub(super) struct WeakBuffer(Weak<Loan>);
+
+impl WeakBuffer {
+    pub fn upgrade(&self) -> Option<Buffer> {
+        self.0.upgrade().map(Buffer)
+    }
+}
+
 struct Loan {
     gpu: Gpu,
     block: Block,
@@ -28,6 +37,13 @@ pub(super) struct Block {
     pub id: usize,
     pub capacity: usize,
     last_loan: usize,
+}
+
+impl Block {
+    /// Its key among the idle blocks.
+    pub fn place(&self) -> (usize, usize) {
+        (self.capacity, self.id)
+    }
 }
 
 #[derive(Default)]
@@ -69,6 +85,23 @@ fn size_class(bytes: usize) -> usize {
 impl Gpu {
     /// Lends a buffer of `bytes` whose contents are unspecified.
     pub fn allocate(&self, bytes: usize) -> Buffer {
+        self.lend(bytes, Pool::reuse)
+    }
+
+    /// As [`allocate`](Self::allocate), of memory that has not been used.
+    pub(super) fn allocate_new(&self, bytes: usize) -> Buffer {
+        self.lend(bytes, |_, _| None)
+    }
+
+    /// Lends one particular block as it is, if it is idle.
+    pub(super) fn allocate_at(&self, place: (usize, usize)) -> Option<Buffer> {
+        let mut pool = self.0.pool.borrow_mut();
+        let block = pool.idle.remove(&place)?;
+        pool.lent_bytes += block.capacity;
+        Some(Buffer(Rc::new(Loan { gpu: self.clone(), bytes: block.capacity, block })))
+    }
+
+    fn lend(&self, bytes: usize, reuse: fn(&mut Pool, usize) -> Option<Block>) -> Buffer {
         let limit = self.0.max_binding;
         if bytes > limit {
             self.fail(format!("a tensor needs {bytes} bytes and the limit is {limit}"));
@@ -80,13 +113,14 @@ impl Gpu {
         pool.loans += 1;
         pool.lent_bytes += capacity;
         pool.peak_bytes = pool.peak_bytes.max(pool.lent_bytes);
-        let mut block = pool.reuse(capacity).unwrap_or_else(|| self.create(&mut pool, capacity));
+        let mut block =
+            reuse(&mut pool, capacity).unwrap_or_else(|| self.create(&mut pool, capacity));
         block.last_loan = pool.loans;
         drop(pool);
 
         let buffer = Buffer(Rc::new(Loan { gpu: self.clone(), block, bytes }));
         if self.0.options.checked {
-            self.write(&buffer, &vec![POISON; capacity]);
+            self.overwrite(&buffer, &vec![POISON; capacity]);
         }
         buffer
     }
@@ -138,6 +172,10 @@ impl Buffer {
         self.0.bytes
     }
 
+    pub(super) fn downgrade(&self) -> WeakBuffer {
+        WeakBuffer(Rc::downgrade(&self.0))
+    }
+
     pub(super) fn block(&self) -> &Block {
         &self.0.block
     }
@@ -154,6 +192,6 @@ impl Drop for Loan {
     fn drop(&mut self) {
         let mut pool = self.gpu.0.pool.borrow_mut();
         pool.lent_bytes -= self.block.capacity;
-        pool.idle.insert((self.block.capacity, self.block.id), self.block.clone());
+        pool.idle.insert(self.block.place(), self.block.clone());
     }
 }

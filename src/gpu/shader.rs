@@ -48,6 +48,12 @@ impl Shader {
             .collect()
     }
 
+    /// Its name in a profile: the file, and the case of it that `op` selects.
+    pub(super) fn label(&self) -> String {
+        let file = self.file.trim_end_matches(".wgsl");
+        self.defines["op"].as_str().map_or(file.to_owned(), |op| format!("{file} {op}"))
+    }
+
     /// The finished WGSL.
     pub fn source(&self) -> String {
         TEMPLATES

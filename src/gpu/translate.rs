@@ -13,20 +13,24 @@ pub enum Target {
     SpirV,
     /// Metal's.
     Msl,
-    /// DX12's.
+    /// DX12's, which has no matrix units.
     Hlsl,
 }
 
 /// Validates `shader` against what `target` can do, and returns the translation.
 pub fn translate(shader: &Shader, target: Target) -> Result<Vec<u8>> {
+    let matrices =
+        Capabilities::COOPERATIVE_MATRIX | Capabilities::SHADER_FLOAT16 | Capabilities::SUBGROUP;
     let capabilities = match target {
-        Target::SpirV => Capabilities::FLOAT64,
-        Target::Msl | Target::Hlsl => Capabilities::empty(),
+        Target::SpirV => Capabilities::FLOAT64 | matrices,
+        Target::Msl => matrices,
+        Target::Hlsl => Capabilities::empty(),
     };
     let (module, info) = shader.parse(&shader.source(), capabilities)?;
     Ok(match target {
         Target::SpirV => {
-            let words = spv::write_vec(&module, &info, &spv::Options::default(), None)?;
+            let options = spv::Options { lang_version: (1, 3), ..Default::default() };
+            let words = spv::write_vec(&module, &info, &options, None)?;
             bytemuck::cast_slice(&words).to_vec()
         }
         Target::Msl => {

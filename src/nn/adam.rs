@@ -7,8 +7,6 @@ use serde_json::json;
 use crate::gpu::{Launch, Shader};
 use crate::tensor::Tensor;
 
-/// The most workgroups that share one parameter's norms.
-const PARTS: usize = 64;
 /// The words of the shader's `Verdict` before its array.
 const VERDICT_WORDS: usize = 6;
 
@@ -42,16 +40,27 @@ pub struct Adam {
     verdict: Tensor,
 }
 
+/// How many loads a tensor takes: it is read four elements at a time if it can be.
+fn values(tensor: &Tensor) -> usize {
+    if tensor.size().is_multiple_of(4) { tensor.size() / 4 } else { tensor.size() }
+}
+
+/// How many workgroups share a tensor's norms.
+fn parts(tensor: &Tensor) -> usize {
+    values(tensor).div_ceil(2048).min(256)
+}
+
 impl Adam {
     /// Starts from a copy of `weights`.
     pub fn new(weights: &[Tensor], settings: AdamSettings) -> Self {
         let zeros = |shape: &[usize]| weights[0].full_as(shape, 0.0);
+        let most_parts = weights.iter().map(parts).max().unwrap_or(1).next_power_of_two();
         Self {
             settings,
             weights: weights.iter().map(Tensor::duplicate).collect(),
             averages: weights.iter().map(Tensor::duplicate).collect(),
             moments: weights.iter().map(|w| [zeros(w.shape()), zeros(w.shape())]).collect(),
-            squares: zeros(&[weights.len(), PARTS, 2]),
+            squares: zeros(&[weights.len(), most_parts, 2]),
             verdict: zeros(&[VERDICT_WORDS + weights.len()]),
         }
     }
@@ -71,8 +80,8 @@ impl Adam {
         Ok(self.verdict.gpu().read::<u32>(self.verdict.as_ref())?[1] as usize)
     }
 
-    fn launch(&self, file: &'static str, team: usize) -> Launch {
-        let defines = json!({ "parts": PARTS, "team": team });
+    fn launch(&self, file: &'static str, team: usize, wide: bool) -> Launch {
+        let defines = json!({ "parts": self.squares.shape()[1], "team": team, "wide": wide });
         (self.verdict.gpu().launch(Shader::new(file, defines)))
             .bind("squares", &self.squares)
             .bind("verdict", &self.verdict)
@@ -84,24 +93,29 @@ impl Adam {
 
     fn launch_for(&self, file: &'static str, team: usize, i: usize, gradient: &Tensor) -> Launch {
         assert_eq!(gradient.shape(), self.weights[i].shape(), "the gradient of parameter {i}");
-        self.launch(file, team)
+        self.launch(file, team, gradient.size().is_multiple_of(4))
             .bind("gradient", gradient)
             .bind("weights", &self.weights[i])
             .set("parameter", i)
-            .set("size", gradient.size())
+            .set("size", values(gradient))
     }
 
     /// Takes one step, or changes nothing if a gradient is not finite.
     pub fn step(&mut self, gradients: &[Tensor], learning_rate: f64) {
+        self.commit(gradients, &Tensor::new(self.verdict.gpu(), &[], &[learning_rate as f32]));
+    }
+
+    /// [`step`](Self::step) with the rate on the device.
+    pub(super) fn commit(&self, gradients: &[Tensor], learning_rate: &Tensor) {
         assert_eq!(gradients.len(), self.weights.len(), "one gradient per parameter");
         let gpu = self.verdict.gpu();
         for (i, gradient) in gradients.iter().enumerate() {
-            let parts = gradient.size().div_ceil(4096).min(PARTS);
-            let team = gpu.team_size(gradient.size() / parts);
+            let parts = parts(gradient);
+            let team = gpu.team_size(values(gradient) / parts);
             self.launch_for("adam/norms.wgsl", team, i, gradient).set("parts", parts).groups(parts);
         }
-        self.launch("adam/verdict.wgsl", 64)
-            .bind("learning_rate", &Tensor::new(gpu, &[], &[learning_rate as f32]))
+        self.launch("adam/verdict.wgsl", gpu.team_size(4 * gradients.len()), false)
+            .bind("learning_rate", learning_rate)
             .set("parameter", gradients.len())
             .groups(1);
         for (i, gradient) in gradients.iter().enumerate() {
@@ -109,7 +123,7 @@ impl Adam {
                 .bind("means", &self.moments[i][0])
                 .bind("variances", &self.moments[i][1])
                 .bind("averages", &self.averages[i])
-                .invocations(gradient.size());
+                .invocations(values(gradient));
         }
     }
 }

@@ -115,7 +115,7 @@ impl Block {
         let h = branch(h, 0, &|x| {
             self.mix.forward(w, &self.qkv.forward(w, &x, None).attention(self.heads, None), None)
         });
-        branch(&h, 3, &|x| self.contract.forward(w, &self.expand.forward(w, &x, None).gelu(), None))
+        branch(&h, 3, &|x| self.contract.after_gelu(w, &self.expand.forward(w, &x, None)))
     }
 }
 

@@ -59,6 +59,11 @@ impl Linear {
     pub fn forward(&self, w: &[Tensor], x: &Tensor, residual: Option<&Tensor>) -> Tensor {
         x.linear(&w[self.weight], Epilogue { bias: Some(&w[self.bias]), residual })
     }
+
+    /// Applies GELU and then the layer.
+    pub fn after_gelu(&self, w: &[Tensor], x: &Tensor) -> Tensor {
+        x.gelu_linear(&w[self.weight], Epilogue { bias: Some(&w[self.bias]), residual: None })
+    }
 }
 
 /// Turns each sample's noise level into the condition of a network's blocks.

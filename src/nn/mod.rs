@@ -18,4 +18,5 @@ pub use layers::{Conv, Linear, ResidualBlock, Scope, SelfAttention};
 pub use parameters::{Init, Parameters};
 pub use schedule::{Budget, Schedule};
 pub use train::{Objective, Trained, TrainingRecipe, TrainingReport, train};
+pub(crate) use train::{Stepper, VALIDATION_STEP, validation_loss};
 pub use unet::{UNet, UNetShape};

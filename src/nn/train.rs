@@ -10,10 +10,10 @@ use super::schedule::Pace;
 use super::{Adam, AdamSettings, Budget, Schedule};
 use crate::ops::Random;
 use crate::progress::Progress;
-use crate::tensor::{Tape, Tensor};
+use crate::tensor::{Recorded, Tape, Tensor};
 
 /// Validation draws its noise at a step that training never reaches, the same each time.
-const VALIDATION_STEP: usize = u32::MAX as usize;
+pub(crate) const VALIDATION_STEP: usize = u32::MAX as usize;
 /// At least this many draws make a validation loss, with held-out samples repeated if need be.
 const VALIDATION_DRAWS: usize = 64;
 /// Training sees at least this many times as many samples between validations.
@@ -27,8 +27,12 @@ pub trait Objective {
     /// The most samples that [`loss`](Self::loss) can take at once.
     fn micro_batch(&self) -> usize;
 
-    /// The sum of the losses of `samples`.
-    fn loss(&self, weights: &[Tensor], samples: &[usize], random: &Random) -> Tensor;
+    /// Uploads what the loss needs of `samples`.
+    fn inputs(&self, samples: &[usize], random: &Random) -> Vec<Tensor>;
+
+    /// The sum of the samples' losses. Steps are replayed from a recording, so it must depend on
+    /// nothing that changes but its arguments.
+    fn loss(&self, weights: &[Tensor], inputs: &[Tensor], random: &Random) -> Tensor;
 }
 
 /// The hyperparameters of training.
@@ -104,35 +108,67 @@ fn micro_batches<'a>(
     parts.map(move |(part, samples)| (samples, Random::new(like.gpu(), seed, step, part * size)))
 }
 
-fn gradients(
-    objective: &dyn Objective,
-    weights: &[Tensor],
-    batch: &[usize],
-    seed: u64,
-    step: usize,
-) -> Vec<Tensor> {
-    let parts =
-        micro_batches(objective, &weights[0], batch, seed, step).map(|(samples, random)| {
+/// The optimiser, and the recording of its step.
+pub(crate) struct Stepper {
+    pub adam: Adam,
+    recorded: Recorded,
+}
+
+impl Stepper {
+    pub fn new(weights: &[Tensor], settings: AdamSettings) -> Self {
+        Self { adam: Adam::new(weights, settings), recorded: Recorded::default() }
+    }
+
+    /// Takes step number `step`, on the samples of `batch`.
+    pub fn step(
+        &mut self,
+        objective: &dyn Objective,
+        batch: &[usize],
+        seed: u64,
+        step: usize,
+        rate: f64,
+    ) {
+        let Self { adam, recorded } = self;
+        let rate = Tensor::new(adam.weights()[0].gpu(), &[], &[rate as f32]);
+        let gradients = |inputs: &[Tensor], random: &Random| {
             let tape = Tape::new();
-            let weights = tape.watch_all(weights);
-            let loss = objective.loss(&weights, samples, &random) / batch.len() as f64;
+            let weights = tape.watch_all(adam.weights());
+            let loss = objective.loss(&weights, inputs, random) / batch.len() as f64;
             tape.gradients(&loss, &weights)
-        });
-    let add = |sum: Vec<Tensor>, part| {
-        sum.into_iter().zip(part).map(|(a, b): (_, Tensor)| a + b).collect()
-    };
-    parts.reduce(add).expect("a batch is not empty")
+        };
+        let parts = Vec::from_iter(micro_batches(objective, &rate, batch, seed, step));
+        if let [(samples, random)] = &parts[..] {
+            let mut inputs = vec![rate.clone(), random.device_key().clone()];
+            inputs.extend(objective.inputs(samples, random));
+            return recorded.run(&inputs, |inputs| {
+                adam.commit(
+                    &gradients(&inputs[2..], &random.with_device_key(&inputs[1])),
+                    &inputs[0],
+                );
+            });
+        }
+        // A batch that fills the device's memory also hides the host's time.
+        let parts = parts
+            .iter()
+            .map(|(samples, random)| gradients(&objective.inputs(samples, random), random));
+        let add = |sum: Vec<Tensor>, part| {
+            sum.into_iter().zip(part).map(|(a, b): (_, Tensor)| a + b).collect()
+        };
+        adam.commit(&parts.reduce(add).expect("a batch is not empty"), &rate);
+    }
 }
 
 /// The loss on the held-out samples, or on the training ones if there are none.
-fn validation_loss(
+pub(crate) fn validation_loss(
     objective: &dyn Objective,
     weights: &[Tensor],
     batch: &[usize],
     seed: u64,
 ) -> Result<f64> {
     let parts = micro_batches(objective, &weights[0], batch, seed, VALIDATION_STEP);
-    let losses = parts.map(|(samples, random)| objective.loss(weights, samples, &random).item());
+    let losses = parts.map(|(samples, random)| {
+        objective.loss(weights, &objective.inputs(samples, &random), &random).item()
+    });
     Ok(losses.sum::<Result<f64>>()? / batch.len() as f64)
 }
 
@@ -156,7 +192,7 @@ pub fn train(
     let validation: Vec<usize> = judged.cycle().take(draws).collect();
     let interval = samples.max(TRAINING_PER_VALIDATION * draws).div_ceil(recipe.batch);
 
-    let mut adam = Adam::new(weights.as_ref(), recipe.adam);
+    let mut stepper = Stepper::new(weights.as_ref(), recipe.adam);
     drop(weights);
     let mut pace = Pace::new(recipe.schedule, budget);
     let mut order = sample_order(samples, seed);
@@ -165,14 +201,14 @@ pub fn train(
     while pace.steps != Some(step) {
         let batch: Vec<usize> = order.by_ref().take(recipe.batch).collect();
         let rate = recipe.schedule.rate(step, pace.steps);
-        adam.step(&gradients(objective, adam.weights(), &batch, seed, step), rate);
+        stepper.step(objective, &batch, seed, step, rate);
         step += 1;
         progress.update("training", pace.advance(step));
 
         if step % interval == 0 || pace.steps == Some(step) {
-            let loss = validation_loss(objective, adam.averages(), &validation, seed)?;
+            let loss = validation_loss(objective, stepper.adam.averages(), &validation, seed)?;
             if loss < best_loss - recipe.tolerance {
-                best = adam.averages().iter().map(Tensor::duplicate).collect();
+                best = stepper.adam.averages().iter().map(Tensor::duplicate).collect();
                 (best_loss, best_step) = (loss, step);
             }
             let epochs_since = (step - best_step) * recipe.batch / samples;
@@ -181,7 +217,7 @@ pub fn train(
             }
         }
     }
-    let skipped = adam.skipped()?;
+    let skipped = stepper.adam.skipped()?;
     ensure!(
         best_loss.is_finite() && skipped <= step / 2,
         "training diverged; lower the learning rate with --recipe"

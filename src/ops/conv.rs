@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::gemm::{Epilogue, Patches};
+use super::gemm::{Epilogue, Operand, Patches};
 use super::strided::View;
 use crate::tensor::Tensor;
 
@@ -58,21 +58,18 @@ impl Tensor {
             window: taps,
             stride,
             padding: padding.map(|zeros| zeros as isize),
+            gelu: false,
         };
         let shape =
             [&[patches.samples], &patches.pixels[3 - axes..], &[kernel.channels()]].concat();
-        patches
-            .differentiable_times(self, kernel, epilogue, move |gradient, kernel| {
-                image_gradient(&patches, gradient, kernel)
-            })
-            .reshape(&shape)
+        patches.differentiable_times(self, kernel, epilogue, image_gradient).reshape(&shape)
     }
 }
 
 /// The gradient of the image is the result's gradient convolved with the flipped kernel. Under a
 /// stride, each phase of the image's pixels meets only some of the taps, so every phase is a
 /// smaller convolution of its own and no product is spent on a zero.
-fn image_gradient(forward: &Patches, gradient: &Tensor, kernel: &Tensor) -> Tensor {
+fn image_gradient(forward: &Patches, gradient: &Operand, kernel: &Tensor) -> Tensor {
     let Patches { samples, image, channels, window, stride, .. } = *forward;
     let kernel = kernel.reshape(&[&window[..], &[channels, kernel.channels()]].concat());
     let phase_gradient = |phase: [usize; 3]| {
@@ -82,7 +79,7 @@ fn image_gradient(forward: &Patches, gradient: &Tensor, kernel: &Tensor) -> Tens
         let pixels = from_fn(|i| (image[i] - phase[i]).div_ceil(stride[i]));
         let shape = [&[samples], &pixels[..], &[channels]].concat();
         if taps.contains(&0) {
-            return gradient.full_as(&shape, 0.0);
+            return kernel.full_as(&shape, 0.0);
         }
         let flipped = (0..3).fold(View::of(&kernel), |view, i| {
             let last_tap = first_tap[i] + (taps[i] - 1) * stride[i];
@@ -98,12 +95,12 @@ fn image_gradient(forward: &Patches, gradient: &Tensor, kernel: &Tensor) -> Tens
             ..*forward
         };
         let flipped = flipped.permute(&[0, 1, 2, 4, 3]).gather();
-        backward.times(gradient, &flipped, Epilogue::default()).reshape(&shape)
+        backward.times(gradient, &flipped, Epilogue::default(), None).reshape(&shape)
     };
     if stride == [1; 3] {
         return phase_gradient([0; 3]);
     }
-    let whole = gradient.empty_as(&[&[samples], &image[..], &[channels]].concat());
+    let whole = kernel.empty_as(&[&[samples], &image[..], &[channels]].concat());
     for phase in ndarray::indices(from_fn::<_, 3, _>(|i| stride[i].min(image[i]))) {
         let phase: [usize; 3] = phase.into();
         let part = phase_gradient(phase);

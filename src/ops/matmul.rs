@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use super::gemm::{Epilogue, Patches};
+use super::gemm::{Epilogue, Operand, Patches};
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -11,6 +11,19 @@ impl Tensor {
 
     /// [`matmul`](Self::matmul) with a bias and a residual added in the same kernel.
     pub fn linear(&self, weight: &Tensor, epilogue: Epilogue<'_>) -> Tensor {
+        self.product(false, weight, epilogue)
+    }
+
+    /// [`gelu`](Self::gelu) and then [`linear`](Self::linear), with the activation and its slope
+    /// fused into the kernels on either side of them.
+    pub fn gelu_linear(&self, weight: &Tensor, epilogue: Epilogue<'_>) -> Tensor {
+        match self.channels().is_multiple_of(8) {
+            true => self.product(true, weight, epilogue),
+            false => self.gelu().linear(weight, epilogue),
+        }
+    }
+
+    fn product(&self, gelu: bool, weight: &Tensor, epilogue: Epilogue<'_>) -> Tensor {
         let (matrices, k, n) = match *weight.shape() {
             [k, n] if k == self.channels() => (1, k, n),
             [batch, k, n] if matches!(*self.shape(), [b, _, c] if (b, c) == (batch, k)) => {
@@ -19,12 +32,21 @@ impl Tensor {
             _ => panic!("cannot multiply {self:?} by {weight:?}"),
         };
         let rows = self.size() / (matrices * k);
-        let input_gradient = move |gradient: &Tensor, weight: &Tensor| {
-            let transposed = weight.reshape(&[matrices, k, n]).permute(&[0, 2, 1]);
-            Patches::dense(matrices, rows, n).times(gradient, &transposed, Epilogue::default())
+        let argument = gelu.then(|| self.detach());
+        // The sizes are read anew, since they may have been padded.
+        let input_gradient = move |forward: &Patches, gradient: &Operand, weight: &Tensor| {
+            let transposed = weight
+                .reshape(&[matrices, forward.channels, weight.channels()])
+                .permute(&[0, 2, 1]);
+            Patches::dense(matrices, rows, weight.channels()).times(
+                gradient,
+                &transposed,
+                Epilogue::default(),
+                argument.as_ref(),
+            )
         };
         let shape = [&self.shape()[..self.shape().len() - 1], &[n]].concat();
-        Patches::dense(matrices, rows, k)
+        Patches { gelu, ..Patches::dense(matrices, rows, k) }
             .differentiable_times(self, weight, epilogue, input_gradient)
             .reshape(&shape)
     }

@@ -5,6 +5,7 @@ mod attention;
 mod conv;
 mod elementwise;
 mod gemm;
+mod halves;
 mod layout;
 mod matmul;
 mod norm;
@@ -13,6 +14,6 @@ mod reduce;
 mod strided;
 
 pub use conv::Window;
-pub use gemm::Epilogue;
+pub use gemm::{Epilogue, gemm_variants};
 pub use norm::Activation;
 pub use random::{Pyramid, Random};

@@ -2,11 +2,14 @@
 
 use serde_json::json;
 
-use crate::gpu::{Launch, Shader};
+use crate::gpu::{Launch, Shader, Tiling};
 use crate::tensor::Tensor;
 
 /// Added to the variance, as in PyTorch.
 const EPSILON: f64 = 1e-5;
+
+/// On a GPU, a set is cut so that an invocation has at most this many rows.
+const ROWS_EACH: usize = 32;
 
 /// What follows a normalisation, in the same kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +49,8 @@ struct Sets {
     width: usize,
     /// Invocations per set, down and across.
     team: [usize; 2],
+    /// Workgroups per set.
+    slices: usize,
 }
 
 impl Sets {
@@ -61,16 +66,29 @@ impl Sets {
         let size = x.gpu().team_size(rows * width);
         let across = width.min(size);
         let team = [(size / across).min(rows), across];
+        let is_sliced = x.gpu().tiling() == Tiling::Workgroup;
+        let slices = if is_sliced { rows.div_ceil(ROWS_EACH * team[0]) } else { 1 };
         let (x, modulation) = (x.clone(), modulation.clone());
-        Self { x, modulation, activation, grid, rows, vector, width, team }
+        Self { x, modulation, activation, grid, rows, vector, width, team, slices }
     }
 
     fn count(&self) -> usize {
         self.x.shape()[0] * self.grid[0] * self.grid[1]
     }
 
-    fn launch(&self, file: &'static str, modulation_gradient: bool) -> Launch {
+    /// Runs a kernel's two passes over the sets: in one launch, unless they are sliced.
+    fn run(&self, file: &'static str, modulation_gradient: bool, bind: impl Fn(Launch) -> Launch) {
+        let sums = (self.slices > 1).then(|| self.x.empty_as(&[self.count(), self.slices, 2]));
+        for op in if self.slices > 1 { &["measures", "applies"][..] } else { &["both"] } {
+            bind(self.launch(file, op, modulation_gradient))
+                .bind_some("slice_sums", sums.as_ref())
+                .groups(self.count() * self.slices);
+        }
+    }
+
+    fn launch(&self, file: &'static str, op: &str, modulation_gradient: bool) -> Launch {
         let defines = json!({
+            "op": op,
             "wide": self.vector == 4,
             "team": self.team[0] * self.team[1],
             "silu": self.activation == Activation::Silu,
@@ -86,6 +104,8 @@ impl Sets {
             .set("channels", channels)
             .set("sets_down", self.grid[0])
             .set("sets_across", self.grid[1])
+            .set("slices", self.slices)
+            .set("slice_rows", self.rows.div_ceil(self.slices))
             .set("lanes_across", self.team[1])
             .set("modulation_stride", if shared { 0 } else { 2 * channels })
             .set("set_size", self.rows * self.width * self.vector)
@@ -95,21 +115,21 @@ impl Sets {
     fn normalise(self) -> Tensor {
         let (x, modulation) = (self.x.clone(), self.modulation.clone());
         let (y, moments) = (x.empty_as(x.shape()), x.empty_as(&[self.count(), 2]));
-        self.launch("norm/forward.wgsl", false)
-            .bind("y", &y)
-            .bind("moments", &moments)
-            .groups(self.count());
+        self.run("norm/forward.wgsl", false, |launch| {
+            launch.bind("y", &y).bind("moments", &moments)
+        });
         y.with_gradient(&[Some(&x), Some(&modulation)], move |gradient, needed| {
             let [samples, columns] = self.modulation.dims();
-            let bands = self.count() / self.grid[1] * self.team[0];
+            let bands = self.count() / self.grid[1] * self.slices * self.team[0];
             let parts = needed[1].then(|| gradient.empty_as(&[samples, bands / samples, columns]));
             let x_gradient = gradient.empty_as(gradient.shape());
-            self.launch("norm/backward.wgsl", needed[1])
-                .bind("moments", &moments)
-                .bind("y_gradient", &gradient)
-                .bind("x_gradient", &x_gradient)
-                .bind_some("modulation_parts", parts.as_ref())
-                .groups(self.count());
+            self.run("norm/backward.wgsl", needed[1], |launch| {
+                launch
+                    .bind("moments", &moments)
+                    .bind("y_gradient", &gradient)
+                    .bind("x_gradient", &x_gradient)
+                    .bind_some("modulation_parts", parts.as_ref())
+            });
             vec![Some(x_gradient), parts.map(|parts| parts.sum_to(&[samples, 1, columns]))]
         })
     }

@@ -3,14 +3,15 @@
 use rand::{SeedableRng, rngs::ChaCha8Rng};
 use serde_json::json;
 
-use crate::gpu::{Buffer, Gpu, Shader};
+use crate::gpu::{Gpu, Shader};
 use crate::tensor::{DType, Tensor};
 
 /// The source of one step's random numbers. Each is a pure function of the seed, the step, its
 /// purpose, its sample's global index and its place in the sample.
 pub struct Random {
     key: [u32; 4],
-    buffer: Buffer,
+    /// The key on the device, where a recorded step finds it.
+    buffer: Tensor,
 }
 
 /// The layers of [`Random::pyramid`].
@@ -30,9 +31,16 @@ impl Random {
     /// The numbers for `step`, for a batch whose first sample has index `first_sample`.
     pub fn new(gpu: &Gpu, seed: u64, step: usize, first_sample: usize) -> Self {
         let key = [seed as u32, (seed >> 32) as u32, step as u32, first_sample as u32];
-        let buffer = gpu.allocate(size_of_val(&key));
-        gpu.write(&buffer, bytemuck::bytes_of(&key));
-        Self { key, buffer }
+        Self { key, buffer: Tensor::from_bytes(gpu, &[4], DType::F32, bytemuck::bytes_of(&key)) }
+    }
+
+    pub(crate) fn device_key(&self) -> &Tensor {
+        &self.buffer
+    }
+
+    /// The same source, reading its key from a copy.
+    pub(crate) fn with_device_key(&self, copy: &Tensor) -> Self {
+        Self { key: self.key, buffer: copy.clone() }
     }
 
     /// Standard normal numbers of shape `[sample, ...]`. Different purposes are independent.
@@ -76,6 +84,7 @@ impl Random {
 
     /// A generator for the choices that the host makes about one `sample` of the batch.
     pub fn on_host(&self, sample: usize) -> ChaCha8Rng {
+        self.buffer.gpu().forbid_replay();
         let [low, high, step, first] = self.key;
         ChaCha8Rng::from_seed(bytemuck::cast([low, high, step, first + sample as u32, 0, 0, 0, 0]))
     }

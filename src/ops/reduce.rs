@@ -2,29 +2,41 @@
 
 use serde_json::json;
 
-use crate::gpu::Shader;
+use crate::gpu::{Shader, Tiling};
 use crate::tensor::Tensor;
 
-/// The most terms that one invocation adds in a row.
-const FAN_IN: usize = 128;
+/// The invocations of a workgroup across the sums and down each one, and the most terms that one of
+/// them adds.
+fn team(tiling: Tiling, sums: usize, length: usize, columns: usize) -> [usize; 3] {
+    if tiling == Tiling::Registers {
+        return [64, 1, 128];
+    }
+    // A GPU hides the wait for memory only with many invocations, and wants 16 of them side by side.
+    let most = 256 / columns.next_power_of_two().min(16);
+    let wanted = if columns < 16 { length / 4 } else { (length / 4).min((1 << 18) / sums) };
+    let down = [256, 64, 16, 4].into_iter().find(|&down| down <= most.min(wanted)).unwrap_or(1);
+    [256 / down, down, 32]
+}
 
 /// Sums `x`, seen as `[outer, length, inner]`, over its middle axis.
 fn sum_middle(mut x: Tensor, outer: usize, mut length: usize, inner: usize) -> Tensor {
     let wide = inner.is_multiple_of(4);
     let columns = if wide { inner / 4 } else { inner };
     while length > 1 {
-        let parts = length.div_ceil(FAN_IN);
+        let [across, down, terms] = team(x.gpu().tiling(), outer * columns, length, columns);
+        let parts = length.div_ceil(down * terms);
         let out = x.empty_as(&[outer, parts, inner]);
         let count = outer * parts * columns;
+        let defines = json!({ "dtype": x.dtype(), "wide": wide, "across": across, "down": down });
         x.gpu()
-            .launch(Shader::new("reduce.wgsl", json!({ "dtype": x.dtype(), "wide": wide })))
+            .launch(Shader::new("reduce.wgsl", defines))
             .bind("x", &x)
             .bind("out", &out)
             .set("count", count)
             .set("length", length)
             .set("parts", parts)
             .set("inner", columns)
-            .invocations(count);
+            .groups(count.div_ceil(across));
         (x, length) = (out, parts);
     }
     x

@@ -12,6 +12,7 @@ use crate::tensor::DType;
 
 /// The most invocations in a workgroup on every device.
 const MAX_TEAM: usize = 256;
+const MAX_LARGE_TEAM_TERMS: usize = 32;
 /// A line is unrolled over its strip and its terms. Beyond these it compiles too slowly to pay.
 const MAX_STRIP: usize = 32;
 const MAX_LINE_TERMS: usize = 12;
@@ -32,6 +33,8 @@ pub(super) struct Lowered {
     defines: Value,
     /// For a state in memory, the slots of scratch that each kernel needs. A line needs none.
     slots: Option<[usize; 3]>,
+    /// The size of a slot, relative to that of a state.
+    slot_size: f64,
     /// Roughly the operations in one step of one job.
     pub step_work: usize,
     /// The most steps that one launch can take.
@@ -51,7 +54,10 @@ impl Lowered {
         for &(name, value) in flags {
             defines[name] = value.into();
         }
-        (Shader::new(files[kernel as usize], defines), slots)
+        (
+            Shader::new(files[kernel as usize], defines),
+            slots.map(|slots| (slots as f64 * self.slot_size).ceil() as usize),
+        )
     }
 }
 
@@ -90,7 +96,12 @@ pub(super) fn lower(
         );
     }
 
-    let (mut defines, taps) = equation_defines(law, &factors, &stencils)?;
+    // See `grid/cells.wgsl`. A GPU would pay for a spare half in bandwidth.
+    let fills_pairs = law.fields.len().is_multiple_of(2)
+        || (gpu.tiling() == Tiling::Registers && law.fields.len() > 1);
+    let pack = if points.len() == 2 && !tableau.is_implicit() && fills_pairs { 2 } else { 1 };
+    let words = law.fields.len().div_ceil(pack);
+    let (mut defines, taps) = equation_defines(law, &factors, &stencils, pack)?;
     let (fields, stages, cells) =
         (law.fields.len(), tableau.b.len(), points.iter().product::<usize>());
     let cell_work = law.terms.iter().map(|term| 1 + term.monomial.all_atoms().len()).sum::<usize>()
@@ -101,6 +112,8 @@ pub(super) fn lower(
     defines["tableau"] = tableau.defines();
     defines["axes"] = json!(axes);
     defines["cells"] = cells.into();
+    defines["pack"] = pack.into();
+    defines["words"] = words.into();
 
     let mailboxes = MAILBOX_BYTES / (4 * axes[0].radius.max(1) * fields * dtype.bytes());
     let team = strips(gpu, axes[0], cell_work * stages).min(mailboxes).max(1);
@@ -113,10 +126,21 @@ pub(super) fn lower(
         defines["team"] = team.into();
         defines["points"] = strip.into();
         defines["long_strips"] = (cells - team * (strip - 1)).into();
-        return Ok(Lowered { defines, slots: None, step_work, most_steps: LOOP_BUDGET });
+        return Ok(Lowered {
+            defines,
+            slots: None,
+            slot_size: 0.0,
+            step_work,
+            most_steps: LOOP_BUDGET,
+        });
     }
 
-    let team = cells.next_multiple_of(gpu.lanes()).min(MAX_TEAM);
+    // On a GPU, a few large teams keep more of their states in cache than many small ones, but
+    // have fewer registers each.
+    let is_light = gpu.tiling() == Tiling::Workgroup && law.terms.len() <= MAX_LARGE_TEAM_TERMS;
+    let largest =
+        if is_light { (cells / 4).clamp(MAX_TEAM, 1024).min(gpu.max_team()) } else { MAX_TEAM };
+    let team = cells.min(largest).next_multiple_of(gpu.lanes());
     let pass = (cells * fields).div_ceil(team) + 1;
     let ghosts: usize = (axes.iter().filter(|axis| axis.boundary != Boundary::Periodic))
         .map(|axis| 2 * axis.radius + 2)
@@ -131,10 +155,13 @@ pub(super) fn lower(
         most_steps = 1;
     }
     defines["team"] = team.into();
+    let is_cpu = gpu.tiling() == Tiling::Registers;
+    defines["run"] = if is_cpu { gpu.lanes() } else { team }.into();
     let advance = stages + if tableau.is_implicit() { 10 } else { 4 };
-    let slots = [advance, 2 * stages + 2 + taps.div_ceil(fields), 2 * stages + 4];
+    let slots = [advance, 2 * stages + 2 + taps.div_ceil(words), 2 * stages + 4];
     // Going through memory takes several times as long as the arithmetic.
-    Ok(Lowered { defines, slots: Some(slots), step_work: 4 * step_work, most_steps })
+    let slot_size = (words * pack) as f64 / fields as f64;
+    Ok(Lowered { defines, slots: Some(slots), slot_size, step_work: 4 * step_work, most_steps })
 }
 
 /// The terms, the factors and calls that they multiply and the taps that those read, with the taps'
@@ -143,6 +170,7 @@ fn equation_defines(
     law: &Law,
     factors: &IndexSet<Factor>,
     stencils: &[Stencil],
+    pack: usize,
 ) -> Result<(Value, usize)> {
     let mut atoms: IndexSet<Atom> = factors.iter().copied().map(Atom::Factor).collect();
     atoms.extend(law.terms.iter().flat_map(|term| term.monomial.all_atoms()).cloned());
@@ -174,7 +202,7 @@ fn equation_defines(
 
     let mut taps = IndexSet::new();
     let mut lower_factor = |(factor, stencil): (&Factor, &Stencil)| {
-        let mut tap = |offset: [isize; 2]| taps.insert_full((factor.field, offset)).0;
+        let mut tap = |offset: [isize; 2]| taps.insert_full((factor.field / pack, offset)).0;
         let centre = stencil.differences.is_empty().then(|| tap([0, 0]));
         let differences = (stencil.differences.iter())
             .map(|d| json!({ "weight": d.weight, "to": tap(d.to), "from": tap(d.from) }));
@@ -187,7 +215,7 @@ fn equation_defines(
         "calls": calls,
         "couplings": couplings.unique().collect_vec(),
         "factors": factors,
-        "taps": taps.iter().map(|(field, offset)| json!({ "field": field, "offset": offset })).collect_vec(),
+        "taps": taps.iter().map(|(word, offset)| json!({ "word": word, "offset": offset })).collect_vec(),
     });
     Ok((defines, taps.len()))
 }

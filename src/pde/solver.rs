@@ -14,9 +14,6 @@ use crate::data::Grid;
 use crate::gpu::Gpu;
 use crate::tensor::{DType, Tensor};
 
-/// Memory for one batch of jobs' recorded states, where a binding would allow more.
-const RECORD_BYTES: usize = 128 << 20;
-
 /// How steps are taken and controlled.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -235,7 +232,8 @@ impl Solver {
         let job_values =
             (copies * states.size() / jobs).max(2 * self.engine.round_steps(Keep::Steps));
         let job_bytes = job_values * states.dtype().bytes();
-        let most = (states.gpu().max_binding().min(RECORD_BYTES) / job_bytes).max(1);
+        let room = states.gpu().max_binding().min(states.gpu().activation_budget() / 8);
+        let most = (room / job_bytes).max(1);
         let size = jobs.div_ceil(jobs.div_ceil(most));
         (0..jobs).step_by(size).map(move |first| first..jobs.min(first + size))
     }

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use crate::gpu::Gpu;
 use crate::tensor::{DType, Tape, Tensor};
 
-pub(super) type Array = ArrayD<f64>;
+pub(crate) type Array = ArrayD<f64>;
 
 /// The step of the central differences, which are then good to about 1e-9.
 pub(super) const STEP: f64 = 1e-5;
@@ -25,7 +25,7 @@ pub(super) fn upload(gpu: &Gpu, array: &Array, dtype: DType) -> Tensor {
     Tensor::from_f64(gpu, array.shape(), dtype, &Vec::from_iter(array.iter().copied()))
 }
 
-pub(super) fn download(tensor: &Tensor) -> Result<Array> {
+pub(crate) fn download(tensor: &Tensor) -> Result<Array> {
     Ok(Array::from_shape_vec(tensor.shape(), tensor.read_f64()?)?)
 }
 
@@ -34,7 +34,7 @@ fn peak(array: &Array) -> f64 {
 }
 
 /// Fails unless every element is within `tolerance` of the largest expected one. NaN fails.
-pub(super) fn ensure_close(found: &Array, expected: &Array, tolerance: f64) -> Result<()> {
+pub(crate) fn ensure_close(found: &Array, expected: &Array, tolerance: f64) -> Result<()> {
     ensure!(
         found.shape() == expected.shape(),
         "shape {:?}, expected {:?}",

@@ -1,15 +1,17 @@
 //! Checks every kernel variant, value and gradient, against plain f64 code on the host.
 
-mod compare;
+pub(crate) mod compare;
+mod mixed;
 mod operations;
 mod optimiser;
-mod reference;
+pub(crate) mod reference;
 mod solver;
+mod variants;
 
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::gpu::{Gpu, Options, Shader, Tiling};
+use crate::gpu::{Gpu, Options, Precision, Shader, Tiling};
 use crate::progress::Progress;
 
 type Check = dyn Fn(&Gpu) -> Result<()>;
@@ -44,32 +46,50 @@ pub struct SelfTest {
     pub shaders: Vec<Shader>,
 }
 
-/// Runs the checks whose name contains `filter` on the device that `options` select, with both
-/// tilings. Small ones run with bounds checks, poisoned buffers and a tiny dispatch limit; large
-/// ones as real work does.
+/// Runs the checks whose name contains `filter` on the device that `options` select: with both
+/// tilings, and on the matrix units if it has any. Small ones run with bounds checks, poisoned
+/// buffers and a tiny dispatch limit; large ones as real work does.
 pub fn selftest(options: &Options, filter: &str, progress: &dyn Progress) -> Result<SelfTest> {
     let mut report = SelfTest::default();
+    let plain = Options { precision: Precision::F32, ..options.clone() };
     let tilings =
         options.tiling.map_or(vec![Tiling::Registers, Tiling::Workgroup], |only| vec![only]);
-    for (pass, &tiling) in tilings.iter().enumerate() {
-        let plain = Options { tiling: Some(tiling), ..options.clone() };
-        let strict = Gpu::open(Options { checked: true, max_groups: Some(3), ..plain.clone() })?;
-        let plain = Gpu::open(plain)?;
-        let f64 = plain.has_f64();
-        let mut cases = operations::cases(f64);
-        cases.extend(optimiser::cases().into_iter().chain(solver::cases(f64)));
+    let mut passes =
+        Vec::from_iter(tilings.into_iter().map(|tiling| {
+            (format!("{tiling:?}"), Options { tiling: Some(tiling), ..plain.clone() })
+        }));
+    let has_units = Gpu::open(plain)?.summary().matrix_units.is_some();
+    if has_units && !options.baseline && options.tiling.is_none() {
+        passes
+            .push(("Mixed".to_owned(), Options { precision: Precision::Mixed, ..options.clone() }));
+    }
+    for (pass, (label, options)) in passes.iter().enumerate() {
+        let strict = Gpu::open(Options { checked: true, max_groups: Some(3), ..options.clone() })?;
+        let usual = Gpu::open(options.clone())?;
+        let cases = cases(&usual);
         for (index, case) in cases.iter().enumerate() {
-            let name = format!("{} ({tiling:?})", case.name);
+            let name = format!("{} ({label})", case.name);
             if name.contains(filter) {
-                match (case.run)(if case.is_large { &plain } else { &strict }) {
+                match (case.run)(if case.is_large { &usual } else { &strict }) {
                     Ok(()) => report.passed.push(name),
                     Err(cause) => report.failed.push((name, format!("{cause:#}"))),
                 }
             }
             let done = pass as f64 + (index + 1) as f64 / cases.len() as f64;
-            progress.update("checking", done / tilings.len() as f64);
+            progress.update("checking", done / passes.len() as f64);
         }
-        report.shaders.extend(strict.compiled().into_iter().chain(plain.compiled()));
+        report.shaders.extend(strict.compiled().into_iter().chain(usual.compiled()));
     }
     Ok(report)
+}
+
+fn cases(gpu: &Gpu) -> Vec<Case> {
+    let mut cases = variants::cases(gpu);
+    if gpu.matrix_units().is_some() {
+        cases.extend(mixed::cases());
+    } else {
+        cases.extend(operations::cases(gpu.has_f64()));
+        cases.extend(optimiser::cases().into_iter().chain(solver::cases(gpu.has_f64())));
+    }
+    cases
 }

@@ -11,7 +11,7 @@ use crate::tensor::{Tensor, checkpoint};
 /// One more than a dispatch's limit of workgroups, and a few.
 const MANY: usize = 65_540;
 
-fn check_in(
+pub(super) fn check_in(
     precision: Precision,
     name: &str,
     shapes: &[&[usize]],
@@ -67,6 +67,8 @@ fn arithmetic(p: Precision) -> Vec<Case> {
         check_in(p, "mask", &[&[6, 4], &[6, 1]], |x| x[0].masked(&(x[1].abs() + &x[1])), move |x| &x[0] * positive(&x[1])),
         check_in(p, "mean", &[&[131, 3]], |x| (&x[0] + 1.0).mean(), |x| ndarray::arr0(x[0].sum() / 393.0 + 1.0).into_dyn()),
         sum_to(&[3, 20_011, 4], &[3, 1, 4]),
+        sum_to(&[700, 68], &[1, 68]),
+        sum_to(&[37, 300], &[37, 1]),
         sum_to(&[5, 2, 3, 7, 2], &[1, 2, 1, 1, 2]),
     ]
 }
@@ -108,6 +110,16 @@ fn layouts() -> Vec<Case> {
     ]
 }
 
+pub(super) fn gelu_linear(precision: Precision) -> Case {
+    check_in(
+        precision,
+        "linear after GELU",
+        &[&[2, 35, 16], &[16, 603]],
+        |x| (&x[0] * 3.0).gelu_linear(&x[1], Epilogue::default()),
+        |x| reference::matmul(&(&x[0] * 3.0).mapv(reference::gelu), &x[1]),
+    )
+}
+
 fn products() -> Vec<Case> {
     let matmul = |a: &[usize], b: &[usize]| {
         check("matmul", &[a, b], |x| x[0].matmul(&x[1]), |x| reference::matmul(&x[0], &x[1]))
@@ -127,6 +139,8 @@ fn products() -> Vec<Case> {
         matmul(&[3, 5, 7], &[3, 7, 2]),
         linear([9, 12, 20]),
         linear([6, 5, 3]),
+        linear([3, 1100, 8]),
+        gelu_linear(Precision::F32),
         // A sum too long for one invocation, and for Mesa 22's loops.
         linear([2, 70_001, 3]),
         matmul(&[MANY, 2, 3], &[MANY, 3, 2]).large(),
@@ -147,6 +161,7 @@ fn convolutions() -> Vec<Case> {
     vec![
         conv(&[2, 17, 3], &[5, 3, 2], &[1], &[2]),
         conv(&[3, 301, 4], &[3, 4, 4], &[2], &[1]),
+        conv(&[1, 40, 4], &[31, 4, 4], &[1], &[15]),
         conv(&[2, 11, 2], &[2, 2, 3], &[3], &[0]),
         conv(&[2, 5, 7, 8], &[3, 3, 8, 12], &[1, 1], &[1, 1]),
         conv(&[1, 7, 9, 1], &[3, 4, 1, 5], &[2, 3], &[1, 3]),
@@ -155,7 +170,7 @@ fn convolutions() -> Vec<Case> {
         conv(&[1, 4, 1, 7, 3], &[3, 3, 3, 3, 2], &[2, 2, 2], &[1, 1, 1]),
         check(
             "conv",
-            &[&[1, 129 * MANY, 1], &[2, 1, 1]],
+            &[&[1, 100 * MANY, 1], &[2, 1, 1]],
             |x| {
                 x[0].conv(&x[1], &Window { stride: vec![1], padding: vec![0] }, Epilogue::default())
             },
@@ -189,6 +204,7 @@ fn norms() -> Vec<Case> {
     };
     vec![
         group([3, 37, 16], 3, 2, Activation::Silu),
+        group([2, 4501, 16], 2, 2, Activation::Silu),
         group([2, 701, 6], 1, 2, Activation::Identity),
         layer([2, 5, 300], 2, Activation::Identity),
         layer([3, 2, 7], 1, Activation::Silu),

@@ -9,11 +9,11 @@ pub(super) fn silu(x: f64) -> f64 {
     x / (1.0 + (-x).exp())
 }
 
-pub(super) fn gelu(x: f64) -> f64 {
+pub(crate) fn gelu(x: f64) -> f64 {
     0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
 }
 
-pub(super) fn reshape(x: &Array, shape: &[usize]) -> Array {
+pub(crate) fn reshape(x: &Array, shape: &[usize]) -> Array {
     x.to_shape(shape).expect("the sizes agree").into_owned()
 }
 
@@ -23,14 +23,14 @@ pub(super) fn sum_to(x: &Array, shape: &[usize]) -> Array {
 }
 
 /// `[batch, m, k]` times `[batch or 1, k, n]`.
-pub(super) fn matmul(a: &Array, b: &Array) -> Array {
+pub(crate) fn matmul(a: &Array, b: &Array) -> Array {
     let &[batch, m, k] = a.shape() else { panic!("a has three axes") };
     let b = reshape(b, &[b.len() / (k * b.shape()[b.ndim() - 1]), k, b.shape()[b.ndim() - 1]]);
     let element = |(s, i, j)| (0..k).map(|l| a[[s, i, l]] * b[[s % b.shape()[0], l, j]]).sum();
     ndarray::Array3::from_shape_fn((batch, m, b.shape()[2]), element).into_dyn()
 }
 
-pub(super) fn conv(x: &Array, kernel: &Array, window: &Window) -> Array {
+pub(crate) fn conv(x: &Array, kernel: &Array, window: &Window) -> Array {
     let axes = window.stride.len();
     let mut shape = x.shape().to_vec();
     for axis in 0..axes {
@@ -53,7 +53,7 @@ pub(super) fn conv(x: &Array, kernel: &Array, window: &Window) -> Array {
 }
 
 /// Normalises `[sample, row, channel]` within `bands` of rows by `groups` of channels.
-pub(super) fn norm(
+pub(crate) fn norm(
     x: &Array,
     modulation: &Array,
     [bands, groups]: [usize; 2],
@@ -71,11 +71,22 @@ pub(super) fn norm(
     if then == Activation::Silu { y.mapv(silu) } else { y }
 }
 
-pub(super) fn attention(qkv: &Array, heads: usize, distances: Option<&Array>) -> Array {
+pub(crate) fn attention(qkv: &Array, heads: usize, distances: Option<&Array>) -> Array {
+    attention_from(0, qkv, heads, distances)
+}
+
+/// The result for the tokens from `first` on.
+pub(crate) fn attention_from(
+    first: usize,
+    qkv: &Array,
+    heads: usize,
+    distances: Option<&Array>,
+) -> Array {
     let &[samples, tokens, width] = qkv.shape() else { panic!("qkv has three axes") };
     let depth = width / (3 * heads);
-    let mut out = Array::zeros(vec![samples, tokens, heads * depth]);
-    for (sample, head, token) in indices((samples, heads, tokens)) {
+    let mut out = Array::zeros(vec![samples, tokens - first, heads * depth]);
+    for (sample, head, row) in indices((samples, heads, tokens - first)) {
+        let token = first + row;
         let part = |part: usize, token: usize, d: usize| {
             qkv[[sample, token, (part * heads + head) * depth + d]]
         };
@@ -87,7 +98,7 @@ pub(super) fn attention(qkv: &Array, heads: usize, distances: Option<&Array>) ->
             (0..tokens).map(|other| (score(other) / (depth as f64).sqrt()).exp()).collect();
         let total: f64 = weights.iter().sum();
         for (other, d) in indices((tokens, depth)) {
-            out[[sample, token, head * depth + d]] += weights[other] / total * part(2, other, d);
+            out[[sample, row, head * depth + d]] += weights[other] / total * part(2, other, d);
         }
     }
     out

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use ndarray::ArrayD;
 
-use super::encoding::Part;
+use super::encoding::{Batch, Part};
 use super::{
     Calibration, Changes, Description, Encoding, Method, Mirror, Size, Surrogate, SurrogateRecipe,
     conditioned,
@@ -62,7 +62,7 @@ impl Objective for Solving<'_> {
         self.network.micro_batch(self.gpu, self.points[1])
     }
 
-    fn loss(&self, weights: &[Tensor], samples: &[usize], random: &Random) -> Tensor {
+    fn inputs(&self, samples: &[usize], random: &Random) -> Vec<Tensor> {
         let [all, seen] = self.points;
         let part = |(place, &sample): (usize, &usize)| {
             let random = &mut random.on_host(place);
@@ -81,10 +81,15 @@ impl Objective for Solving<'_> {
         let parts = Vec::from_iter(samples.iter().enumerate().map(part));
         let batch = self.encoding.problems(self.gpu, self.pairs, &parts);
         let solutions = self.encoding.solutions(self.gpu, self.solutions, &parts);
+        [solutions, batch.input].into_iter().chain(batch.places).collect()
+    }
+
+    fn loss(&self, weights: &[Tensor], inputs: &[Tensor], random: &Random) -> Tensor {
+        let batch = Batch { input: inputs[1].clone(), places: inputs.get(2).cloned() };
         let (extents, centres) = &self.lattice;
         let places = batch.places.as_ref().or(centres.as_ref()).expect("a grid or a cloud");
         let network = conditioned(self.network, weights, &batch);
-        self.recipe.process.random_loss(network, &solutions, (places, extents), random)
+        self.recipe.process.random_loss(network, &inputs[0], (places, extents), random)
     }
 }
 

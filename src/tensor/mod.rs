@@ -1,10 +1,12 @@
 //! Tensors on the device, and the tape that differentiates through them.
 
+mod recorded;
 mod tape;
 
 use anyhow::Result;
 
 use crate::gpu::{Buffer, Gpu};
+pub use recorded::Recorded;
 pub use tape::{Tape, checkpoint};
 
 /// The type of a tensor's elements. It serialises as its WGSL name.
@@ -67,10 +69,9 @@ impl Tensor {
 
     /// Uploads elements in the machine's byte order.
     pub fn from_bytes(gpu: &Gpu, shape: &[usize], dtype: DType, bytes: &[u8]) -> Self {
-        let tensor = Self::empty(gpu, shape, dtype);
-        assert_eq!(bytes.len(), tensor.buffer.bytes(), "the values do not fill shape {shape:?}");
-        gpu.write(&tensor.buffer, bytes);
-        tensor
+        let size = shape.iter().product::<usize>() * dtype.bytes();
+        assert_eq!(bytes.len(), size, "the values do not fill shape {shape:?}");
+        Self { buffer: gpu.upload(bytes), shape: shape.to_vec(), dtype, trace: None }
     }
 
     /// Waits for the device and returns the elements of an f32 tensor.

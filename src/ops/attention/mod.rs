@@ -1,5 +1,7 @@
 //! Multi-head self-attention that never stores its scores.
 
+mod cooperative;
+
 use serde_json::json;
 
 use crate::gpu::{Launch, Shader, Tiling};
@@ -85,6 +87,9 @@ impl Tensor {
     pub fn attention(&self, heads: usize, distances: Option<&Tensor>) -> Tensor {
         let [samples, tokens, width] = self.dims();
         assert!(width.is_multiple_of(12 * heads), "{self:?} does not hold {heads} heads");
+        if distances.is_none() && cooperative::is_usable(self.gpu(), tokens, width / (3 * heads)) {
+            return cooperative::attend(self, heads);
+        }
         let relative = distances.map(|distances| {
             assert_eq!(distances.channels(), 2 * tokens, "{distances:?} for {self:?}");
             let queries = self.slice(2, 0..width / 3);

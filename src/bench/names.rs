@@ -1,0 +1,112 @@
+//! The names of cases: `FAMILY[-DIRECTION][-SIZES][/VARIANT]`.
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+
+use super::operations::Operation;
+use super::{Workload, steps};
+use crate::diffusion::Preset;
+use crate::gpu::Gpu;
+use crate::pde::System;
+
+/// The cases that run unless others are named.
+pub(super) const USUAL: &[&str] = &[
+    "matmul-1024x576x1024",
+    "conv2d-8x64x16x128",
+    "conv2d-backward-8x64x16x128",
+    "conv3d-1x64x8x32x32",
+    "attention-backward-8x8x128x32",
+    "group-norm-backward-8x64x16x128",
+    "layer-norm-backward-8x256x384",
+    "add-4194304",
+    "gelu-backward-4194304",
+    "sum-16384x256",
+    "lookahead-grad-burgers",
+    "lookahead-grad-shallow-water",
+    "lookahead-grad-navier-stokes",
+    "train-step-small",
+];
+
+/// The forms of all names, for help and errors.
+pub const CASE_FORMS: &str = "\
+matmul-MxKxN, conv1d-NxCxW, conv2d-NxCxHxW, conv3d-NxCxDxHxW, attention-NxHEADSxTOKENSxDEPTH, \
+group-norm-NxCxHxW, layer-norm-NxROWSxC, add-SIZE, gelu-SIZE and sum-ROWSxCOLUMNS, each perhaps with \
+-backward, -input-gradient or -weight-gradient before its sizes; lookahead-grad-SYSTEM-N; \
+train-step-small-N, train-step-paper-line-N, train-step-paper-plane-N, train-step-dit-s-NxTOKENS \
+and train-step-dit-b-NxTOKENS";
+
+/// What is timed of an operation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Direction {
+    Forward,
+    /// Forward, and then every gradient.
+    Backward,
+    InputGradient,
+    WeightGradient,
+}
+
+type Prepare = Box<dyn FnOnce(&Gpu) -> Result<Workload>>;
+
+/// How to set up the case called `name`, which has no variant.
+pub(super) fn parse(name: &str) -> Option<Prepare> {
+    let (head, last) = name.rsplit_once('-')?;
+    let sizes: Option<Vec<usize>> = last.split('x').map(|size| size.parse().ok()).collect();
+    let (head, sizes) = sizes.map_or((name, Vec::new()), |sizes| (head, sizes));
+    // Far beyond any device, and short of overflow.
+    sizes
+        .iter()
+        .try_fold(1usize, |all, &size| all.checked_mul(size))
+        .filter(|all| (1..1 << 42).contains(all))?;
+
+    if let Some(system) = head.strip_prefix("lookahead-grad-") {
+        let system = System::from_str(system, false).ok().filter(|_| sizes.len() <= 1)?;
+        let samples =
+            sizes.first().copied().unwrap_or(if system == System::Burgers { 32 } else { 2 });
+        return Some(Box::new(move |gpu| steps::look_ahead(gpu, system, samples)));
+    }
+    if let Some(network) = head.strip_prefix("train-step-") {
+        let unet = |preset, system, samples| -> Prepare {
+            Box::new(move |gpu| steps::unet(gpu, preset, system, samples))
+        };
+        let dit = |width, sizes| -> Prepare { Box::new(move |gpu| steps::dit(gpu, width, sizes)) };
+        return Some(match (network, &sizes[..]) {
+            ("small", []) => unet(Preset::Small, System::Burgers, 16),
+            ("small", &[samples]) => unet(Preset::Small, System::Burgers, samples),
+            ("paper-line", &[samples]) => unet(Preset::Paper, System::Burgers, samples),
+            ("paper-plane", &[samples]) => unet(Preset::Paper, System::ShallowWater, samples),
+            ("dit-s", &[samples, tokens]) => dit(384, [samples, tokens]),
+            ("dit-b", &[samples, tokens]) => dit(768, [samples, tokens]),
+            _ => return None,
+        });
+    }
+    let directions = [
+        ("-backward", Direction::Backward),
+        ("-input-gradient", Direction::InputGradient),
+        ("-weight-gradient", Direction::WeightGradient),
+        ("", Direction::Forward),
+    ];
+    let (family, direction) = directions
+        .into_iter()
+        .find_map(|(suffix, direction)| Some((head.strip_suffix(suffix)?, direction)))?;
+    let operation = Operation::named(family, &sizes)?;
+    Some(Box::new(move |gpu| operation.prepare(gpu, direction)))
+}
+
+/// Whether the GEMM does the work of a case.
+pub(super) fn is_product(name: &str) -> bool {
+    name.starts_with("matmul") || name.starts_with("conv")
+}
+
+/// The case that `filter` names, or else those of `all` whose names contain it.
+pub(super) fn select(filter: &str, all: &[String]) -> Result<Vec<String>> {
+    if parse(filter.split('/').next().unwrap_or(filter)).is_some() {
+        return Ok(vec![filter.to_owned()]);
+    }
+    let names = Vec::from_iter(all.iter().filter(|name| name.contains(filter)).cloned());
+    ensure!(
+        !names.is_empty(),
+        "no case's name contains '{filter}'; there are {}. Other sizes are written {CASE_FORMS}",
+        USUAL.join(", ")
+    );
+    Ok(names)
+}
