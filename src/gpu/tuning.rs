@@ -110,12 +110,20 @@ impl Gpu {
         self.0.tuning.borrow().forced.as_deref() == Some(name)
     }
 
-    /// The outcome of `check`, which runs only the first time that `name` is asked about.
+    /// The outcome of `check`, which runs only the first time that `name` is asked about. A
+    /// kernel that the driver refuses fails the check, and leaves the device usable.
     pub(crate) fn passes(&self, name: String, check: impl FnOnce() -> bool) -> bool {
         if let Some(&verdict) = self.0.tuning.borrow().verdicts.get(&name) {
             return verdict;
         }
-        let verdict = check();
+        self.flush();
+        let scopes = [wgpu::ErrorFilter::Validation, wgpu::ErrorFilter::Internal]
+            .map(|filter| self.0.raw.push_error_scope(filter));
+        let mut verdict = check();
+        self.flush();
+        for scope in scopes.into_iter().rev() {
+            verdict &= pollster::block_on(scope.pop()).is_none();
+        }
         self.0.tuning.borrow_mut().verdicts.insert(name, verdict);
         verdict
     }

@@ -89,9 +89,14 @@ impl<'a> Product<'a> {
             format!("{kernel:?} {matrices}x{m}x{k}x{n} transposed={transposed} dense={dense}")
         };
         let work = 2 * self.patches.matrices * m * k * n;
-        let fastest = gpu.fastest(shape, work, &names, |tile| self.launch(tiles[tile], c));
+        let run = |tile: usize| {
+            if is_sound(tiles[tile]) {
+                self.launch(tiles[tile], c)
+            }
+        };
+        let fastest = gpu.fastest(shape, work, &names, run);
         let preferred = fastest.map(|tile| tiles[tile]).into_iter().chain(tiles.iter().copied());
-        let mut all = preferred.chain([fallback(gpu)].into_iter().flatten());
+        let mut all = preferred.chain(fallback(gpu));
         all.find(|tile| is_sound(tile))
             .expect("mixed precision is used only if its fallback is sound")
     }
