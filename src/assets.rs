@@ -20,7 +20,8 @@ pub fn file_or_built_in(folder: &Dir<'static>, path: &Path) -> Result<String> {
     if let Some(text) = built_in(folder, &path.to_string_lossy()).filter(|_| !path.is_file()) {
         return Ok(text.to_owned());
     }
-    std::fs::read_to_string(path).with_context(|| {
+    let text = std::fs::read(path).map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned());
+    text.with_context(|| {
         let names: Vec<_> =
             folder.files().filter_map(|file| file.path().file_stem()?.to_str()).collect();
         format!("cannot read {} (the built-in names are {})", path.display(), names.join(", "))

@@ -51,7 +51,7 @@ pub mod tensor;
 
 pub use data::Dataset;
 pub use gpu::Gpu;
-pub use progress::Progress;
+pub use progress::{Checkpoints, Progress};
 pub use recipe::Recipe;
 pub use reconstruct::{Model, ReconstructOptions, reconstruct};
 pub use tensor::{DType, Tape, Tensor};

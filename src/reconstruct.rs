@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use crate::data::{Dataset, Readings, Split};
+use crate::data::{Dataset, LazyDataset, LazyReadings, Split};
 use crate::diffusion::{GuidanceKind, GuidanceSettings, Method, Prior, TrainOptions};
-use crate::discover::{DiscoverOptions, discover};
+use crate::discover::{DiscoverOptions, discover, sample_of};
 use crate::gpu::Gpu;
 use crate::impute::{Checked, Imputation, ImputeOptions, Rehearsed, TuneOptions, impute, tune};
 use crate::nn::Budget;
@@ -25,6 +25,7 @@ const OUT_OF_REACH: f64 = 100.0;
 const STARTS_SECONDS: f64 = 120.0;
 /// The budget is planned to this share, so that it is seldom overrun.
 const MARGIN: f64 = 0.95;
+const TIMING_SAMPLES: usize = 4;
 const TUNING_SAMPLES: usize = 8;
 /// Tuning is sized for this many trials, and takes more if there is time.
 const TUNING_TRIALS: f64 = 6.0;
@@ -70,39 +71,42 @@ pub struct Model {
     pub prior: Prior,
 }
 
-/// Learns the equation and a prior from `history`, and fills in `observed`: a [`Readings`], or a
-/// [`Dataset`] that is NaN where nothing was seen.
-pub fn reconstruct(
+/// Learns the equation and a prior from `history`, and fills in `observed`:
+/// [`Readings`](crate::data::Readings), or a [`Dataset`] that is NaN where nothing was seen.
+pub fn reconstruct<'a>(
     gpu: &Gpu,
-    observed: impl Into<Readings>,
-    history: &Dataset,
+    observed: impl Into<LazyReadings<'a>>,
+    history: impl Into<LazyDataset<'a>>,
     options: &ReconstructOptions,
     progress: &dyn Progress,
 ) -> Result<(Imputation, Model)> {
     let readings = observed.into();
-    let model = Model::learn(gpu, &readings, history, options, progress)?;
+    let model = Model::learn(gpu, readings.clone(), history, options, progress)?;
     let options = ImputeOptions { seed: options.seed, ..Default::default() };
     Ok((impute(&model.prior, model.law.as_ref(), readings, &options, progress)?, model))
 }
 
 impl Model {
     /// Discovers, rehearses, trains and tunes, leaving the time that filling in `readings` will need.
-    pub fn learn(
+    pub fn learn<'a>(
         gpu: &Gpu,
-        readings: &Readings,
-        history: &Dataset,
+        readings: impl Into<LazyReadings<'a>>,
+        history: impl Into<LazyDataset<'a>>,
         options: &ReconstructOptions,
         progress: &dyn Progress,
     ) -> Result<Self> {
         let (began, seed) = (Instant::now(), options.seed);
         let left = || (MARGIN * 60.0 * options.minutes - began.elapsed().as_secs_f64()).max(0.0);
         ensure!(options.minutes > 0.0, "the time allowed must be positive");
-        let split = Split::of(history)?;
-        let recipe = options.training.recipe_for(gpu, &split.past, 0.5 * left());
+        let (readings, history) = (&readings.into(), history.into());
+        let (split, training) = (Split::of(&history)?, options.training.resumed(progress)?);
+        let some = split.past.subset(0..split.past.samples().min(TIMING_SAMPLES)).load()?;
+        let recipe = training.recipe_for(gpu, &some, 0.5 * left());
         let untrained = Prior::untrained(gpu, &split, &recipe.network, 0)?;
         Checked::match_history(&untrained, readings)?;
-        let law = find_law(gpu, history, options, progress)?;
-        let checked = Checked::new(&untrained, law.as_ref(), readings.clone())?;
+        let law = find_law(gpu, &sample_of(&history)?, options, progress)?;
+        let checked = Checked::first(&untrained, law.as_ref(), readings)?;
+        let windows = (checked.count() / checked.samples() * readings.samples()) as f64;
         let kind = ImputeOptions::default().kind(law.as_ref());
         let mut settings = GuidanceSettings::default_for(kind);
         settings.draws = options.draws.unwrap_or(1);
@@ -116,8 +120,7 @@ impl Model {
             limit,
             progress,
         )?;
-        let refining =
-            rehearsed.as_ref().map_or(0.0, |own| 1.5 * own.seconds * checked.count() as f64);
+        let refining = rehearsed.as_ref().map_or(0.0, |own| 1.5 * own.seconds * windows);
         let is_out_of_reach =
             |own: &Rehearsed| OUT_OF_REACH * own.plan.refined < own.plan.linear_gaussian;
         let most = if rehearsed.as_ref().is_some_and(is_out_of_reach) {
@@ -126,18 +129,18 @@ impl Model {
             f64::INFINITY
         };
 
-        let per_step = seconds_per_step(&untrained, &split.past)?
+        let per_step = seconds_per_step(&untrained, &some)?
             * if law.is_some() { SOLVER_OVERHEAD } else { 1.0 };
         let seconds = (left() - refining).max(0.2 * left()).min(most);
-        let all_draws = (checked.count() * settings.draws) as f64;
+        let all_draws = windows * settings.draws as f64;
         let affordable = SAMPLING_SHARE * seconds / (all_draws * per_step);
         settings.steps = (affordable as usize).clamp(FEWEST_STEPS, settings.steps);
         let per_draw = settings.steps as f64 * per_step;
         let sampling = (all_draws * per_draw).clamp(0.1 * seconds, SAMPLING_SHARE * seconds);
 
         let budget = Budget::Seconds((1.0 - TUNING_SHARE) * seconds - sampling);
-        let budget = options.training.budget.or(Some(budget));
-        let training = TrainOptions { recipe: Some(recipe), budget, ..options.training.clone() };
+        let budget = training.budget.or(Some(budget));
+        let training = TrainOptions { recipe: Some(recipe), budget, ..training };
         let mut prior = Prior::train_on(gpu, &split, &training, progress)?;
 
         if let Some(Rehearsed { mut plan, hidden, truth, .. }) = rehearsed {
@@ -157,7 +160,7 @@ impl Model {
             if best.relative_l2 < 0.7 * plan.refined {
                 (plan.method, plan.expected) = (Method::Draws, best.relative_l2);
             }
-            let time_for = (sampling / (checked.count() as f64 * best.seconds_per_draw)) as usize;
+            let time_for = (sampling / (windows * best.seconds_per_draw)) as usize;
             let most = MOST_DRAWS[usize::from(plan.method != Method::Draws)];
             settings.draws = options.draws.unwrap_or(time_for.clamp(1, most));
             prior.description.plan = Some(plan);
@@ -195,7 +198,7 @@ fn find_law(
 
 /// What one step of one draw takes on this device, measured once the shaders are compiled.
 fn seconds_per_step(prior: &Prior, history: &Dataset) -> Result<f64> {
-    let observed = history.subset(0..history.samples().min(prior.micro_batch()).min(4));
+    let observed = history.subset(0..history.samples().min(prior.micro_batch()));
     let observed = observed.observe(0.01, 0.0, 0)?;
     let settings = GuidanceSettings { steps: 2, draws: 1, ..prior.guidance(GuidanceKind::None) };
     let options = ImputeOptions { settings: Some(settings), no_refine: true, ..Default::default() };

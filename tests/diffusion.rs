@@ -1,10 +1,5 @@
 //! Training, sampling and guidance.
 
-mod common;
-
-use std::f64::consts::TAU;
-
-use common::{gpu, law, message, steps, tabulate};
 use fieldwright::data::score;
 use fieldwright::diffusion::*;
 use fieldwright::gpu::Options;
@@ -13,23 +8,12 @@ use fieldwright::nn::Budget;
 use fieldwright::pde::Law;
 use fieldwright::{Dataset, Gpu, Tensor};
 
-/// Solutions of u_t = -u_x, around 300.
-fn waves(samples: usize, frames: usize, first: usize) -> Dataset {
-    tabulate(samples, steps(frames, 0.3), steps(16, TAU / 16.0), |sample, t, x| {
-        let phase = (first + sample) as f64;
-        300.0 + (x - t + 1.7 * phase * phase).sin() + 0.5 * (2.0 * (x - t) + 2.9 * phase).sin()
-    })
-}
+use crate::common::{behaviour, gpu, law, message, steps, waves};
 
 fn trained(gpu: &Gpu, budget: Budget) -> Prior {
     let options =
         TrainOptions { preset: Preset::Small, budget: Some(budget), ..Default::default() };
     Prior::train(gpu, &waves(200, 6, 0), &options, &()).unwrap()
-}
-
-fn behaviour(prior: &Prior) -> Vec<f32> {
-    let noisy = fieldwright::ops::Random::new(prior.gpu(), 0, 0, 0).normal("x", &[1, 6, 16, 1]);
-    prior.denoise(&noisy, 0.7).read().unwrap()
 }
 
 #[test]

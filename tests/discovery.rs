@@ -1,16 +1,15 @@
 //! Discovery on exact solutions, generated data and outside data.
 
-mod common;
-
 use std::f64::consts::{PI, TAU};
 
-use common::{assert_same_terms, gpu, law, outside_data, steps, tabulate};
 use fieldwright::data::score;
 use fieldwright::discover::{DiscoverOptions, Discovery, discover};
 use fieldwright::pde::{System, simulate};
 use fieldwright::{Dataset, Recipe};
 use itertools::izip;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+
+use crate::common::{assert_same_terms, gpu, law, outside_data, steps, tabulate};
 
 fn found(data: &Dataset) -> Discovery {
     discover(&gpu(), data, &DiscoverOptions::default(), &()).unwrap()

@@ -1,16 +1,15 @@
 //! Recorded steps, and networks in mixed precision.
 
-mod common;
-
 use std::cell::Cell;
 
-use common::gpu;
 use fieldwright::diffusion::{denoise, denoising_loss};
 use fieldwright::gpu::{Options, Precision};
 use fieldwright::nn::{Adam, UNet, UNetShape};
 use fieldwright::ops::Random;
 use fieldwright::tensor::Recorded;
 use fieldwright::{Gpu, Tape, Tensor};
+
+use crate::common::gpu;
 
 /// The weights after some steps, with other work between them, and how often the host took part.
 fn descend(recorded: bool, reads: bool) -> (Vec<f32>, usize) {

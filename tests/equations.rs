@@ -1,14 +1,13 @@
 //! Equation files, stencils, and the solver against exact and independent solutions.
 
-mod common;
-
-use common::{assert_same_terms, gpu, law, message, outside_data, steps, tabulate};
 use fieldwright::data::{Grid, score};
 use fieldwright::gpu::Options;
 use fieldwright::pde::*;
 use fieldwright::{DType, Dataset, Gpu, Tape, Tensor};
 use rand::{SeedableRng, rngs::ChaCha8Rng, seq::IndexedRandom};
 use std::f64::consts::TAU;
+
+use crate::common::{assert_same_terms, gpu, law, message, outside_data, steps, tabulate};
 
 #[test]
 fn equations_are_multiplied_out() {

@@ -1,11 +1,14 @@
-//! Reading and writing data. NumPy and SciPy wrote the fixtures: see `fixtures/make_layouts.py`.
+//! Reading and writing data. Other programs wrote the fixtures: see `fixtures/make_layouts.py`.
 
-mod common;
+use std::collections::HashMap;
+use std::path::PathBuf;
 
-use common::{fixture, message, tabulate};
 use fieldwright::Dataset;
-use fieldwright::data::{Layout, score, write_atomically};
+use fieldwright::data::{DataFile, Grid, Layout, LazyDataset, Pairs, score, write_atomically};
+use itertools::{Itertools, iproduct};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+
+use crate::common::{self, fixture, message, tabulate};
 
 fn expected() -> Dataset {
     let value = |sample: usize, t: f64, x: f64| 100.0 * sample as f64 + 20.0 * t + (x - 1.0) / 2.0;
@@ -20,17 +23,54 @@ fn pairs(pairs: &[(&str, &str)]) -> Vec<(String, String)> {
     pairs.iter().map(|&(left, right)| (left.into(), right.into())).collect()
 }
 
+fn files_in(folder: &str) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(fixture(folder)).unwrap();
+    entries.map(|entry| entry.unwrap().path()).sorted().collect()
+}
+
+fn on_a_plane() -> Dataset {
+    let space = vec![vec![1.0, 3.0, 5.0, 7.0], common::steps(8, 0.25)];
+    let values = iproduct!(0..3, 0..4, 0..8, [1, -1])
+        .map(|(t, x, y, sign)| f64::from(sign * (100 * t + 10 * x + y)));
+    Dataset::new(
+        Grid { times: vec![0.0, 0.5, 1.0], space },
+        vec!["u".into(), "v".into()],
+        values.collect(),
+    )
+}
+
 #[test]
-fn every_layout_gives_the_same_dataset() {
-    let plain = [
-        "plain.npz",
-        "compressed.npz",
-        "fortran.npz",
-        "transposed.npz",
-        "plain.mat",
-        "complex.mat",
-        "packed.nc",
-    ];
+fn every_layout_gives_the_same_dataset_and_is_written_back_in_every_format() {
+    let folder = tempfile::tempdir().unwrap();
+    for (inner, expected, count) in [("line", expected(), 17), ("plane", on_a_plane(), 5)] {
+        let paths = files_in(&format!("layouts/{inner}"));
+        assert_eq!(paths.len(), count);
+        for path in paths {
+            let found = Dataset::open(&path).unwrap();
+            assert_eq!(
+                (&found.grid, &found.values),
+                (&expected.grid, &expected.values),
+                "{path:?}"
+            );
+            for ending in ["npz", "nc", "h5", "mat", "csv"] {
+                let copy = folder.path().join("copy").with_extension(ending);
+                found.save(&copy).unwrap();
+                let again = Dataset::open(&copy).unwrap();
+                let parts = |data: &Dataset| (data.grid.clone(), data.values.clone());
+                // HDF5 lists arrays by name.
+                assert_eq!(
+                    parts(&again.in_field_order(&found.fields).unwrap()),
+                    parts(&found),
+                    "{path:?} as {ending}"
+                );
+                assert!(ending == "csv" || again.labels.descending == found.labels.descending);
+            }
+        }
+    }
+}
+
+#[test]
+fn options_settle_what_a_file_leaves_open() {
     let renamed = Layout {
         fields: pairs(&[("u", "height")]),
         coordinates: pairs(&[("t", "when"), ("x", "where")]),
@@ -38,8 +78,13 @@ fn every_layout_gives_the_same_dataset() {
     };
     let regular =
         Layout { coordinates: pairs(&[("t", "0:0.5"), ("x", "1:2")]), ..Default::default() };
-    let described = [("other-names.npz", renamed), ("bare.npy", regular)];
-    for (name, layout) in plain.map(|name| (name, Layout::default())).into_iter().chain(described) {
+    let picked = |name| Layout { fields: pairs(&[("u", name)]), ..Default::default() };
+    for (name, layout) in [
+        ("others/other-names.npz", renamed),
+        ("others/bare.npy", regular),
+        ("line/groups.h5", picked("data")),
+        ("line/chunked.h5", picked("/flow/u")),
+    ] {
         let (found, expected) = (open(name, &layout).unwrap(), expected());
         assert_eq!(
             (found.grid, found.fields, found.values),
@@ -47,20 +92,83 @@ fn every_layout_gives_the_same_dataset() {
             "{name}"
         );
     }
+    assert!(message(open("others/other-names.npz", &Layout::default())).contains("--field"));
+    let axes = |list: &str| Layout {
+        axes: list.split(',').map(String::from).collect(),
+        ..Default::default()
+    };
+    assert_eq!(open("../refused/square.mat", &axes("x,t")).unwrap().frame(0, 0), [0.0, 10.0, 20.0]);
+    assert_eq!(
+        open("../refused/channels.npz", &axes("sample,t,x,field")).unwrap().fields,
+        ["u_0", "u_1"]
+    );
+    // A field that does not change in time is read only when it is asked for.
+    assert_eq!(
+        open("plane/well.hdf5", &Layout::default()).unwrap().fields,
+        ["velocity_x", "velocity_y"]
+    );
+    let depth = open("plane/well.hdf5", &picked("depth")).unwrap();
+    assert!(depth.frame(0, 2).iter().eq(on_a_plane().frame(0, 0).iter().step_by(2)));
+}
+
+#[test]
+fn dates_flags_gaps_and_pairs_keep_their_meaning() {
+    let dated = open("others/dates.npz", &Layout::default()).unwrap();
+    assert_eq!(
+        (dated.labels.time("1970-01-03").unwrap(), &dated.grid.times[..]),
+        (2.0, &[1.0, 2.0, 3.0][..])
+    );
+    assert_eq!(dated.flat().iter().sum::<f64>(), 20.0);
+    // One variable has netCDF's default fill value, and the other its own.
+    let gaps = open("others/gaps.nc", &Layout::default()).unwrap();
+    assert_eq!(
+        gaps.flat().iter().positions(|value| value.is_nan()).collect_vec(),
+        [20, 21, 22, 23]
+    );
+    let darcy = Pairs::open(fixture("layouts/others/darcy.hdf5")).unwrap();
+    assert_eq!(
+        (&darcy.input, darcy.output.as_ref().unwrap()),
+        (&expected().values, &-expected().values)
+    );
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["pairs.h5", "pairs.nc", "pairs.mat"].map(|name| folder.path().join(name)) {
+        darcy.save(&name).unwrap();
+        assert_eq!(Pairs::open(name).unwrap().output, darcy.output);
+    }
+}
+
+#[test]
+fn any_selection_of_any_format_is_that_part_of_the_whole() {
+    let (whole, mut random) = (expected(), ChaCha8Rng::seed_from_u64(0));
+    let ascending = |path: &PathBuf| Dataset::open(path).unwrap().labels.descending.is_empty();
+    for (path, _) in iproduct!(files_in("layouts/line").into_iter().filter(ascending), 0..20) {
+        let (mut part, mut selections) = (whole.values.view(), Vec::new());
+        for (axis, (name, starts)) in [("sample", 2), ("t", 3), ("x", 2)].into_iter().enumerate() {
+            let (start, step) =
+                (random.random_range(0..starts), random.random_range(1..3) as isize);
+            part.slice_axis_inplace(
+                ndarray::Axis(axis),
+                ndarray::Slice::from(start..).step_by(step),
+            );
+            selections.push(format!("{name}={start}::{step}").parse().unwrap());
+        }
+        let found = Dataset::open_as(&path, &Layout { selections, ..Default::default() }, &());
+        assert_eq!(found.unwrap().values, part, "{path:?}");
+    }
 }
 
 #[test]
 fn selections_cut_values_and_coordinates_alike() {
     let selections = ["sample=1:", "t=0:2", "x=1::2"].map(|text| text.parse().unwrap()).to_vec();
-    let data = open("plain.mat", &Layout { selections, ..Default::default() }).unwrap();
+    let data = open("line/plain.mat", &Layout { selections, ..Default::default() }).unwrap();
     assert_eq!(data.flat(), [101.0, 103.0, 111.0, 113.0]);
     assert_eq!((data.grid.times, data.grid.space), (vec![0.0, 0.5], vec![vec![3.0, 7.0]]));
 }
 
 #[test]
 fn a_complex_field_becomes_two_real_ones() {
-    let [data, plain] =
-        ["complex.npz", "plain.npz"].map(|name| open(name, &Layout::default()).unwrap());
+    let [data, plain] = ["others/complex.npz", "line/plain.npz"]
+        .map(|name| open(name, &Layout::default()).unwrap());
     assert_eq!(data.fields, ["u_re", "u_im"]);
     assert_eq!(data.field(1), plain.field(0));
     assert!(data.field(0).iter().all(|&value| value == 1.0));
@@ -69,10 +177,10 @@ fn a_complex_field_becomes_two_real_ones() {
 #[test]
 fn netcdf_keeps_its_names_units_mask_and_order_of_axes() {
     let (sea, folder) = (Dataset::open(fixture("sea.nc")).unwrap(), tempfile::tempdir().unwrap());
-    // Longitude is x, and latitude descends.
-    assert_eq!((sea.grid.extents(), sea.grid.spacing()), (vec![48, 16, 10], vec![2.0, -2.0]));
+    // Longitude is x, and latitude descends in the file.
+    assert_eq!((sea.grid.extents(), sea.grid.spacing()), (vec![48, 16, 10], vec![2.0, 2.0]));
     assert!(
-        (sea.values[[0, 1, 3, 9, 0]]
+        (sea.values[[0, 1, 3, 0, 0]]
             - 290.0
             - (31.0 / 58.0 - 1f64).sin()
             - 0.5 * (1.0 - 31f64 / 37.0).cos())
@@ -98,40 +206,46 @@ fn netcdf_keeps_its_names_units_mask_and_order_of_axes() {
 }
 
 #[test]
-fn unclear_files_are_refused_with_the_cause() {
-    for (name, cause) in [
-        ("bad-uneven.npz", "x is not evenly spaced"),
-        ("bad-repeated.npz", "times must increase"),
-        ("bad-lengths.npz", "x has 3"),
-        ("bad-square.mat", "--axes t,x or --axes x,t"),
-        ("other-names.npz", "--field"),
-    ] {
-        let message = message(open(name, &Layout::default()));
-        assert!(message.contains(name) && message.contains(cause), "{message}");
+fn bad_files_are_refused_with_the_cause() {
+    let causes = std::fs::read(fixture("refused/causes.json")).unwrap();
+    for (name, cause) in serde_json::from_slice::<HashMap<String, String>>(&causes).unwrap() {
+        let message = message(
+            Dataset::open(fixture("refused").join(&name)).and_then(|data| data.check_complete()),
+        );
+        assert!(message.contains(&cause) && !message.contains('\n'), "{name}: {message}");
     }
-    let settled = Layout { axes: vec!["x".into(), "t".into()], ..Default::default() };
-    assert_eq!(open("bad-square.mat", &settled).unwrap().frame(0, 0), [0.0, 10.0, 20.0]);
 }
 
 #[test]
 fn damaged_files_never_panic() {
-    let (folder, mut random) = (tempfile::tempdir().unwrap(), ChaCha8Rng::seed_from_u64(0));
-    let path = folder.path().join("damaged");
-    let mut refused = 0;
-    for name in ["plain.npz", "bare.npy", "plain.mat", "complex.mat"] {
-        let whole = std::fs::read(fixture("layouts").join(name)).unwrap();
-        for round in 0..1000 {
+    let (mut random, mut refused) = (ChaCha8Rng::seed_from_u64(0), 0);
+    let paths =
+        ["line", "plane", "others"].map(|inner| files_in(&format!("layouts/{inner}"))).concat();
+    for path in &paths {
+        let whole = std::fs::read(path).unwrap();
+        for round in 0..300 {
             let (mut bytes, at) = (whole.clone(), random.random_range(0..whole.len()));
             if round % 4 == 0 {
                 bytes.truncate(at)
             } else {
                 bytes[at] = random.random()
             }
-            std::fs::write(&path, bytes).unwrap();
-            refused += usize::from(Dataset::open(&path).is_err());
+            let read = |file: DataFile| file.dataset(&Layout::default(), &())?.head(1 << 16).load();
+            refused += usize::from(DataFile::from_bytes(path, bytes).and_then(read).is_err());
         }
     }
-    assert!(refused > 1000, "only {refused} were refused");
+    assert!(refused > 70 * paths.len(), "only {refused} were refused");
+}
+
+#[test]
+fn a_dataset_of_many_blocks_is_joined_and_saved_piece_by_piece() {
+    let folder = tempfile::tempdir().unwrap();
+    let data = tabulate(9, common::steps(600, 1.0), common::steps(1000, 1.0), |s, t, x| {
+        s as f64 + t / 7.0 - x
+    });
+    let parts = [0..1, 1..9].map(|samples| Ok(data.subset(samples)));
+    LazyDataset::join(parts).unwrap().save(folder.path().join("joined.mat")).unwrap();
+    assert!(Dataset::open(folder.path().join("joined.mat")).unwrap().values == data.values);
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! Attention over a sequence whose score matrix alone would fill a gibibyte.
 
-mod common;
-
 use fieldwright::Tape;
 use fieldwright::ops::Random;
+
+use crate::common;
 
 #[test]
 fn attention_over_16384_tokens_needs_little_memory() {

@@ -1,7 +1,5 @@
 //! Pairs: their generators, their files, the public benchmarks' layouts, and their scores.
 
-mod common;
-
 use std::f64::consts::{PI, TAU};
 
 use fieldwright::data::{Benchmark, Layout, Pairs, score_pairs};
@@ -9,6 +7,8 @@ use fieldwright::pde::Problem;
 use fieldwright::pde::problems::{darcy, vorticity::Flow};
 use ndarray::{Array2, Array4, ArrayD, Axis};
 use rand::{SeedableRng, rngs::ChaCha8Rng};
+
+use crate::common;
 
 fn on_square(points: usize, divisions: usize, f: impl Fn(f64, f64) -> f64) -> Array2<f64> {
     let place = |index: usize| index as f64 / divisions as f64;

@@ -1,50 +1,8 @@
 //! The program as users run it: at tiny size, under wgpu's default limits, with no optional feature.
 
-use std::process::{Command, Output};
-
 use serde_json::Value;
-use tempfile::TempDir;
 
-struct Folder(TempDir);
-
-impl Folder {
-    fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_fieldwright"));
-        command.current_dir(self.0.path()).args(line.split(' ')).args(["--json", "--baseline"]);
-        command
-    }
-
-    fn run(&self, line: &str) -> Value {
-        let Output { status, stdout, stderr } = self.command(line).output().unwrap();
-        assert!(status.success(), "{line}: {}", String::from_utf8_lossy(&stderr));
-        serde_json::from_slice(&stdout).unwrap()
-    }
-
-    fn error(&self, result: &str, truth: &str) -> f64 {
-        self.run(&format!("score {result} {truth}"))["relative_l2"].as_f64().unwrap()
-    }
-
-    fn refuses(&self, line: &str, code: i32, cause: &str) {
-        assert_refused(&mut self.command(line), code, cause);
-    }
-
-    fn read(&self, name: &str) -> Vec<u8> {
-        std::fs::read(self.0.path().join(name)).unwrap()
-    }
-}
-
-fn assert_refused(command: &mut Command, code: i32, cause: &str) {
-    let Output { status, stdout, stderr } = command.output().unwrap();
-    let message = String::from_utf8_lossy(&stderr);
-    assert!(
-        status.code() == Some(code) && stdout.is_empty() && message.contains(cause),
-        "{command:?}: {message}"
-    );
-}
+use crate::common::{Folder, assert_refused};
 
 #[test]
 fn the_steps_one_by_one_and_in_one_go() {
@@ -102,7 +60,7 @@ fn a_surrogate_from_generated_pairs_to_a_picture() {
         "surrogate".into(),
         toml::Value::try_from(without_nulls(&trained["recipe"])).unwrap(),
     )]);
-    std::fs::write(folder.0.path().join("recipe.toml"), recipe.to_string()).unwrap();
+    std::fs::write(folder.path("recipe.toml"), recipe.to_string()).unwrap();
     let again = folder.run("surrogate train pairs.npz --recipe recipe.toml --steps 2 -o model");
     assert_eq!(again["loss"], trained["loss"]);
 
@@ -135,7 +93,7 @@ fn benchmarks_are_packed_and_drawn() {
     let published =
         std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/benchmarks");
     for file in published.read_dir().unwrap().map(Result::unwrap) {
-        std::fs::copy(file.path(), folder.0.path().join(file.file_name())).unwrap();
+        std::fs::copy(file.path(), folder.path("").join(file.file_name())).unwrap();
     }
     let pipe = "convert Pipe_Q.npy Pipe_X.npy Pipe_Y.npy -o pipe.npz";
     assert_eq!(folder.run(pipe)["samples"], serde_json::json!([5, 1]));
@@ -190,7 +148,7 @@ fn mistakes_get_a_message_and_lose_nothing() {
     folder.refuses("discover data.npz --terms u_q -o out", 1, "unknown term 'u_q'");
     folder.refuses("bench --adapter abacus", 1, "fieldwright devices");
     assert_eq!(folder.read("data.npz"), before);
-    assert_eq!(std::fs::read_dir(folder.0.path()).unwrap().count(), 2);
+    assert_eq!(std::fs::read_dir(folder.path("")).unwrap().count(), 2);
 }
 
 #[test]
@@ -212,7 +170,7 @@ fn bench_times_any_shape_and_compares_with_a_saved_run() {
     let work = 1e9 * conv["gflops"].as_f64().unwrap() * conv["device_seconds"].as_f64().unwrap();
     assert_eq!(work.round(), f64::from(2 * 2 * 5 * 7 * 9 * 12 * 12));
 
-    std::fs::write(folder.0.path().join("saved.json"), saved.to_string()).unwrap();
+    std::fs::write(folder.path("saved.json"), saved.to_string()).unwrap();
     let again =
         folder.run("bench lookahead-grad-burgers sum-9x5 --seconds 0.01 --compare saved.json");
     let [before, after] = [&saved, &again].map(|run| run["cases"][0]["seconds"].as_f64().unwrap());
@@ -226,8 +184,7 @@ fn bench_times_any_shape_and_compares_with_a_saved_run() {
 #[test]
 fn a_measured_choice_of_tile_is_kept_for_the_next_run() {
     let folder = Folder::new();
-    let (cache, line) =
-        (folder.0.path().join("cache"), "bench matmul-1024x576x1024 --seconds 0.01");
+    let (cache, line) = (folder.path("cache"), "bench matmul-1024x576x1024 --seconds 0.01");
     let run = || {
         assert!(
             folder

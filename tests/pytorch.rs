@@ -1,8 +1,6 @@
 //! Both networks' output, gradients and training against PyTorch's, which `fixtures/make_unet.py`
 //! and `make_dit.py` recorded.
 
-mod common;
-
 use std::collections::HashMap;
 
 use fieldwright::diffusion::denoise;
@@ -10,6 +8,8 @@ use fieldwright::gpu::{Options, Tiling};
 use fieldwright::nn::{Adam, AdamSettings, DiT, DiTShape, Domain, Parameters, UNet, UNetShape};
 use fieldwright::surrogate::Method;
 use fieldwright::{Gpu, Tape, Tensor};
+
+use crate::common;
 
 #[derive(serde::Deserialize)]
 struct Reference<Shape> {

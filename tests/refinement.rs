@@ -1,18 +1,17 @@
 //! Refinement, against exact solutions.
 
-mod common;
-
 use std::f64::consts::TAU;
 use std::fmt::Write;
 
-use common::{fixture, gpu, law, message, steps, tabulate};
 use fieldwright::Dataset;
-use fieldwright::data::{Readings, score};
+use fieldwright::data::{LazyReadings, Readings, score};
 use fieldwright::diffusion::{GuidanceKind, GuidanceSettings, Method, Prior, TrainOptions, Trust};
 use fieldwright::impute::{Imputation, ImputeOptions, impute};
 use fieldwright::nn::Budget;
 use fieldwright::pde::Law;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+
+use crate::common::{fixture, gpu, law, message, steps, tabulate};
 
 /// A solution of u_t = -u_x + 0.05 u_xx, with four random amplitudes.
 fn wave(sample: usize, t: f64, x: f64) -> f64 {
@@ -53,7 +52,11 @@ fn options() -> ImputeOptions {
     }
 }
 
-fn refined(prior: &Prior, law: Option<&Law>, readings: impl Into<Readings>) -> Imputation {
+fn refined<'a>(
+    prior: &Prior,
+    law: Option<&Law>,
+    readings: impl Into<LazyReadings<'a>>,
+) -> Imputation {
     impute(prior, law, readings, &options(), &()).unwrap()
 }
 
@@ -169,7 +172,7 @@ fn a_masked_record_is_filled_in_from_dated_rows() {
     let mut text = "time,latitude,longitude,sst\n".to_owned();
     for reading in &Readings::from(&truth.observe(0.1, 0.0, 0).unwrap()).samples[0] {
         let (month, [x, y]) = (reading.frame(&truth.grid.times) + 1, reading.place);
-        writeln!(text, "2004-{month:02}-01,{},{},{}", 9.0 - 2.0 * y, 2.0 * x, reading.value)
+        writeln!(text, "2004-{month:02}-01,{},{},{}", 2.0 * y - 9.0, 2.0 * x, reading.value)
             .unwrap();
     }
     let result = refined(&prior, None, table(&prior, &text).unwrap()).estimate;
@@ -180,11 +183,11 @@ fn a_masked_record_is_filled_in_from_dated_rows() {
     assert!(score(&result, &truth, None).unwrap().rmse["sst"] < 0.05);
 
     for (row, cause) in [
-        ("2004-01-01,20,2,290", "row 2: latitude = 20 is outside"),
-        ("2004-01-01,1,31,290", "row 2 is outside"),
-        ("2004-01-01,9,0,290", "row 2 is where the history is masked"),
+        ("2004-01-01,20,2,290", "line 2: latitude = 20 is outside"),
+        ("2004-01-01,1,31,290", "line 2 is outside"),
+        ("2004-01-01,9,0,290", "line 2 is where the history is masked"),
         ("01/02/2004,1,2,290", "not a number or an ISO date"),
-        ("2004-01-01,1,2,warm", "row 2: 'warm' is not a number"),
+        ("2004-01-01,1,2,warm", "line 2: 'warm' is not a number"),
     ] {
         let readings = table(&prior, &format!("time,latitude,longitude,sst\n{row}"));
         let message =

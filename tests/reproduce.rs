@@ -1,9 +1,9 @@
 //! Each paper's experiments at tiny size, and their resumption.
 
-mod common;
-
 use fieldwright::pde::{Problem, System};
 use fieldwright::reproduce::{Experiment, Source, Study, Topic};
+
+use crate::common;
 
 #[test]
 fn an_experiment_measures_four_models_and_resumes() {

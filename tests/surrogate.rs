@@ -1,7 +1,5 @@
 //! Surrogates: their noise, sampler and ensemble, and learning on each kind of domain.
 
-mod common;
-
 use std::f64::consts::TAU;
 
 use fieldwright::data::{Pairs, score_pairs};
@@ -16,6 +14,8 @@ use fieldwright::{Gpu, Tensor};
 use ndarray::{Array2, Array3, Array4, Axis};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use rustfft::{FftPlanner, num_complex::Complex64};
+
+use crate::common;
 
 #[derive(serde::Deserialize)]
 struct Spectrum {

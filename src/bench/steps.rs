@@ -6,7 +6,8 @@ use super::{Stopwatch, Workload};
 use crate::diffusion::{Preset, denoising_loss};
 use crate::gpu::Gpu;
 use crate::nn::{
-    AdamSettings, DiT, DiTShape, Domain, Objective, Parameters, Stepper, UNet, validation_loss,
+    AdamSettings, Batch, DiT, DiTShape, Domain, Objective, Parameters, Stepper, UNet,
+    VALIDATION_STEP,
 };
 use crate::ops::Random;
 use crate::pde::{Solver, SolverSettings, System};
@@ -59,8 +60,8 @@ impl Objective for Resident {
         self.micro_batch
     }
 
-    fn inputs(&self, samples: &[usize], _: &Random) -> Vec<Tensor> {
-        vec![self.batch.slice(0, samples[0]..samples[0] + samples.len())]
+    fn inputs(&self, samples: &[usize], _: &Random) -> Result<Vec<Tensor>> {
+        Ok(vec![self.batch.slice(0, samples[0]..samples[0] + samples.len())])
     }
 
     fn loss(&self, weights: &[Tensor], inputs: &[Tensor], random: &Random) -> Tensor {
@@ -113,16 +114,17 @@ fn training(objective: Resident, weights: Vec<Tensor>, forward_work: f64) -> Res
     let batch = Vec::from_iter(0..objective.samples()[0]);
     let operations = Some(3 * batch.len() * forward_work as usize);
     let mut stepper = Stepper::new(&weights, AdamSettings::default());
-    let loss = |stepper: &Stepper| validation_loss(&objective, stepper.adam.weights(), &batch, 0);
+    let fixed = Batch { samples: &batch, seed: 0, step: VALIDATION_STEP };
+    let loss = |stepper: &Stepper| fixed.loss(&objective, stepper.adam.weights());
     let before = loss(&stepper)?;
-    stepper.step(&objective, &batch, 0, crate::nn::VALIDATION_STEP, RATE / 10.0);
+    stepper.step(&objective, fixed, RATE / 10.0)?;
     let after = loss(&stepper)?;
     ensure!(after < before, "a step took the loss from {before} to {after}");
     let mut steps = 0..;
     let call = move |time: Stopwatch<'_>| {
         time(&mut || {
-            stepper.step(&objective, &batch, 0, steps.next().unwrap_or(0), RATE);
-            Ok(())
+            let step = steps.next().unwrap_or(0);
+            stepper.step(&objective, Batch { samples: &batch, seed: 0, step }, RATE)
         })
     };
     Ok(Workload { call: Box::new(call), operations, bytes: None })

@@ -9,7 +9,8 @@ use fieldwright::bench::{BenchOptions, Benchmarks, CASE_FORMS, Timing, bench_wit
 use serde::Deserialize;
 
 use super::Report;
-use super::context::{Context, positive};
+use super::context::Context;
+use super::values::positive;
 
 #[derive(Args)]
 #[command(after_help = format!("Cases: {CASE_FORMS}.\n\nExample: fieldwright bench conv2d-4x96x50x50 --variants"))]

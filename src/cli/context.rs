@@ -1,17 +1,18 @@
-//! The options that commands share, and the device, files and progress that follow from them.
+//! The options that commands share, and the device, checks and progress that follow from them.
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
-use fieldwright::data::{Layout, Pairs, Readings, Selection, check_writable, is_table};
+use fieldwright::data::check_writable;
 use fieldwright::diffusion::{GuidanceKind, GuidanceSchedule, GuidanceSettings, Prior};
 use fieldwright::gpu::{self, Options};
-use fieldwright::pde::{Boundaries, Boundary, Law};
-use fieldwright::{DType, Dataset, Gpu, Progress, Recipe};
+
+use fieldwright::{Checkpoints, DType, Gpu, Progress, Recipe};
 
 use super::progress::Display;
+use super::values::count;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Precision {
@@ -39,6 +40,12 @@ pub struct Common {
     /// Hyperparameters: a TOML file, or a built-in name such as burgers
     #[arg(long, global = true, value_name = "FILE")]
     recipe: Option<PathBuf>,
+    /// Give a network at most this many samples at once [default: as many as fit]
+    #[arg(long, global = true, value_name = "N", value_parser = count)]
+    micro_batch: Option<usize>,
+    /// Use at most this much device memory [default: all of it]
+    #[arg(long, global = true, value_name = "MIB", value_parser = count)]
+    memory: Option<usize>,
     /// Keep to wgpu's default limits, with every optional feature off
     #[arg(long, global = true)]
     baseline: bool,
@@ -47,150 +54,21 @@ pub struct Common {
     profile: bool,
 }
 
-/// Options for data in another layout. They apply to every data file that a command reads.
-#[derive(Args)]
-#[command(next_help_heading = "Data in another layout")]
-pub struct Reading {
-    /// Read this array as a field, perhaps under a new name; repeatable
-    #[arg(long, value_name = "[NEW=]NAME")]
-    field: Vec<String>,
-    /// Take an axis's coordinates from an array (t=tt) or from START:STEP (x=0:0.1); repeatable
-    #[arg(long, value_name = "AXIS=NAME", value_parser = pair)]
-    coord: Vec<(String, String)>,
-    /// The order of the fields' axes, from sample, t, x and y
-    #[arg(long, value_delimiter = ',', value_name = "LIST")]
-    axes: Vec<String>,
-    /// Keep a range of indices, as in t=0:42 or x=::2; repeatable
-    #[arg(long, value_name = "AXIS=RANGE")]
-    select: Vec<Selection>,
-    /// The boundary, in place of the equation's or one chosen from the data
-    #[arg(long)]
-    pub boundary: Option<Boundary>,
-}
-
-fn pair(text: &str) -> Result<(String, String)> {
-    let (left, right) = text.split_once('=').context("write AXIS=NAME")?;
-    Ok((left.to_owned(), right.to_owned()))
-}
-
-pub fn positive(text: &str) -> Result<f64> {
-    text.parse()
-        .ok()
-        .filter(|value: &f64| value.is_finite() && *value > 0.0)
-        .context("expected a number above zero")
-}
-
-pub fn not_negative(text: &str) -> Result<f64> {
-    text.parse()
-        .ok()
-        .filter(|value: &f64| value.is_finite() && *value >= 0.0)
-        .context("expected zero or more")
-}
-
-pub fn fraction(text: &str) -> Result<f64> {
-    positive(text)
-        .ok()
-        .filter(|&value| value <= 1.0)
-        .context("expected a share above 0 and at most 1, such as 0.05")
-}
-
-pub fn count(text: &str) -> Result<usize> {
-    text.parse().ok().filter(|&value| value > 0).context("expected a whole number above zero")
-}
-
-impl Reading {
-    fn layout(&self) -> Layout {
-        let renamed = |text: &String| pair(text).unwrap_or((text.clone(), text.clone()));
-        Layout {
-            fields: self.field.iter().map(renamed).collect(),
-            coordinates: self.coord.clone(),
-            axes: self.axes.clone(),
-            selections: self.select.clone(),
-        }
-    }
-
-    /// Whether no option says anything about the layout.
-    pub fn is_plain(&self) -> bool {
-        self.field.is_empty()
-            && self.coord.is_empty()
-            && self.axes.is_empty()
-            && self.select.is_empty()
-    }
-
-    /// Whether `path` is to be read as pairs, by what it holds or what the options make of it.
-    pub fn is_pairs(&self, path: &Path) -> bool {
-        match self.layout().fields.as_slice() {
-            [] => {
-                self.coord.is_empty()
-                    && !self.axes.iter().any(|axis| axis == "t")
-                    && Pairs::is_in(path)
-            }
-            fields => {
-                ["input", "output"].iter().all(|name| fields.iter().any(|(new, _)| new == name))
-            }
-        }
-    }
-
-    pub fn pairs(&self, path: &Path, context: &Context) -> Result<Pairs> {
-        let pairs = Pairs::open_as(path, &self.layout())?;
-        context.progress().note(&format!("{}: {pairs}", path.display()));
-        Ok(pairs)
-    }
-
-    pub fn open(&self, path: &Path, context: &Context) -> Result<Dataset> {
-        let data = Dataset::open_as(path, &self.layout(), context.progress())?;
-        context.progress().note(&format!("{}: {data}", path.display()));
-        Ok(data)
-    }
-
-    pub fn open_some(&self, path: Option<&PathBuf>, context: &Context) -> Result<Option<Dataset>> {
-        path.map(|path| self.open(path, context)).transpose()
-    }
-
-    /// Readings on the grid of `result`: a dataset, or a table with each at its nearest point.
-    pub fn readings(
-        &self,
-        path: Option<&PathBuf>,
-        result: &Dataset,
-        context: &Context,
-    ) -> Result<Option<Dataset>> {
-        let Some(table) = path.filter(|path| is_table(path)) else {
-            return self.open_some(path, context);
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    let resolved = |path: &Path| {
+        let in_folder = || {
+            Some(
+                std::path::absolute(path)
+                    .ok()?
+                    .parent()?
+                    .canonicalize()
+                    .ok()?
+                    .join(path.file_name()?),
+            )
         };
-        let readings = Readings::open(table, &result.grid, &result.fields, &result.labels)?;
-        Ok(Some(readings.at_times(result.grid.times.clone())?.snapped()))
-    }
-
-    /// A dataset that must be complete.
-    pub fn history(&self, path: &Path, context: &Context) -> Result<Dataset> {
-        let history = self.open(path, context)?;
-        history
-            .check_complete()
-            .with_context(|| format!("cannot learn from {}", path.display()))?;
-        Ok(history)
-    }
-
-    pub fn law(&self, path: &Path) -> Result<Law> {
-        let law = Law::open(path)?;
-        Ok(Law { boundary: self.boundary.map_or(law.boundary, Boundaries::All), ..law })
-    }
-}
-
-/// Refuses, before any work, an output that cannot be written or that would replace an input.
-pub fn check_output<'a>(
-    output: &Path,
-    inputs: impl IntoIterator<Item = &'a PathBuf>,
-) -> Result<()> {
-    if let Ok(target) = output.canonicalize() {
-        let replaces =
-            inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == target));
-        ensure!(
-            !replaces,
-            "{} is also an input; choose another name for the output",
-            output.display()
-        );
-    }
-    check_writable(output)
+        path.canonicalize().ok().or_else(in_folder)
+    };
+    resolved(a).is_some_and(|a| Some(a) == resolved(b))
 }
 
 pub fn create_folder(path: &Path) -> Result<()> {
@@ -211,6 +89,40 @@ impl Context {
 
     pub fn progress(&self) -> &dyn Progress {
         &self.display
+    }
+
+    /// Refuses, before any work, an output that cannot be written or that would replace an input.
+    pub fn check_output<'a>(
+        &'a self,
+        output: &Path,
+        inputs: impl IntoIterator<Item = &'a PathBuf>,
+    ) -> Result<()> {
+        let mut inputs = inputs.into_iter().chain(&self.common.recipe);
+        ensure!(
+            !inputs.any(|input| input.exists() && is_same_file(input, output)),
+            "{} is also an input; choose another name for the output",
+            output.display()
+        );
+        check_writable(output)
+    }
+
+    /// From now on, Ctrl-C lets training save first.
+    pub fn listen_for_interrupt(&self) -> Result<()> {
+        self.display.interrupt.listen()
+    }
+
+    /// Runs a `job` that ends by writing `output`, with checkpoints beside that until it has.
+    pub fn resumably<T>(
+        &self,
+        output: &Path,
+        resume: bool,
+        job: impl FnOnce(&dyn Progress) -> Result<T>,
+    ) -> Result<T> {
+        let checkpoints = Checkpoints::beside(output, resume);
+        check_writable(&checkpoints.training)?;
+        self.listen_for_interrupt()?;
+        let outcome = job(&checkpoints.around(&self.display))?;
+        checkpoints.remove().map(|()| outcome)
     }
 
     pub fn given_seed(&self) -> Option<u64> {
@@ -237,7 +149,8 @@ impl Context {
     }
 
     pub fn device_options(&self) -> Options {
-        let Common { adapter, baseline, profile, precision, .. } = &self.common;
+        let Common { adapter, baseline, profile, precision, micro_batch, memory, .. } =
+            &self.common;
         Options {
             precision: match precision {
                 Some(Precision::Mixed) => gpu::Precision::Mixed,
@@ -246,6 +159,8 @@ impl Context {
             adapter: adapter.clone(),
             baseline: *baseline,
             profile: *profile,
+            micro_batch: *micro_batch,
+            memory: memory.map(|mebibytes| mebibytes.saturating_mul(1 << 20)),
             ..Default::default()
         }
     }

@@ -8,15 +8,16 @@ use fieldwright::data::{Benchmark, Pairs};
 use serde_json::json;
 
 use super::Report;
-use super::context::{Context, Reading, check_output};
+use super::context::Context;
 use super::data::wrote;
+use super::layout::{Data, Reading};
 
 #[derive(Args)]
 pub struct Convert {
     /// A dataset or pairs, or all of a benchmark's files under their published names
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The file to write. A benchmark's test set goes beside it, with _test added to the name
+    /// The file to write: .npz, .npy, .nc, .h5, .mat or .csv. A benchmark's test set goes beside it, with _test added to the name
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     #[command(flatten)]
@@ -26,7 +27,7 @@ pub struct Convert {
 impl Convert {
     pub fn run(self, context: &Context) -> Result<Report> {
         let (first, output) = (&self.files[0], &self.output);
-        check_output(output, &self.files)?;
+        context.check_output(output, &self.files)?;
         if let Some(benchmark) = Benchmark::of_file(first).filter(|_| self.reading.is_plain()) {
             return self.pack(benchmark, context);
         }
@@ -35,14 +36,9 @@ impl Convert {
             "only a benchmark's files can be joined, under their published names and with no \
              options for their layout"
         );
-        let text = if self.reading.is_pairs(first) {
-            let pairs = self.reading.pairs(first, context)?;
-            pairs.save(output)?;
-            wrote(output, &pairs)
-        } else {
-            let data = self.reading.open(first, context)?;
-            data.save(output)?;
-            wrote(output, &data)
+        let text = match self.reading.either(first, context)? {
+            Data::Pairs(pairs) => pairs.save(output).map(|()| wrote(output, &pairs))?,
+            Data::Trajectories(data) => data.save(output).map(|()| wrote(output, &data))?,
         };
         Ok(Report::new(text, json!({ "files": [output.to_string_lossy()] })))
     }

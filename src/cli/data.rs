@@ -11,7 +11,9 @@ use fieldwright::{DType, Dataset};
 use serde_json::json;
 
 use super::Report;
-use super::context::{Context, Reading, check_output, fraction, not_negative, positive};
+use super::context::Context;
+use super::layout::{Data, Reading};
+use super::values::{fraction, not_negative, positive};
 
 pub fn wrote(path: &Path, data: &impl std::fmt::Display) -> String {
     format!("wrote {}: {data}", path.display())
@@ -48,7 +50,7 @@ pub struct Observe {
     /// The share of space-time points to keep
     #[arg(long, value_name = "F", value_parser = fraction)]
     fraction: f64,
-    /// The readings to write: a dataset with NaN elsewhere
+    /// The readings to write: a table, or a dataset with NaN elsewhere
     #[arg(short, long, value_name = "OBSERVED")]
     output: PathBuf,
     /// Gaussian noise, relative to each field's standard deviation
@@ -60,7 +62,7 @@ pub struct Observe {
 
 impl Observe {
     pub fn run(self, context: &Context) -> Result<Report> {
-        check_output(&self.output, [&self.data])?;
+        context.check_output(&self.output, [&self.data])?;
         let observed = self.reading.open(&self.data, context)?.observe(
             self.fraction,
             self.noise,
@@ -91,7 +93,7 @@ pub struct Simulate {
 
 impl Simulate {
     pub fn run(self, context: &Context) -> Result<Report> {
-        check_output(&self.output, [&self.law, &self.from])?;
+        context.check_output(&self.output, [&self.law, &self.from])?;
         let (law, start) = (self.reading.law(&self.law)?, self.reading.open(&self.from, context)?);
         Dataset::check_name(&self.output, start.fields.len())?;
         let (gpu, dtype) = context.solving_gpu()?;
@@ -157,21 +159,22 @@ impl Score {
     pub fn run(self, context: &Context) -> Result<Report> {
         let cannot =
             || format!("cannot score {} against {}", self.result.display(), self.truth.display());
-        if self.reading.is_pairs(&self.result) {
-            ensure!(self.observed.is_none(), "pairs have no readings; leave out --observed");
-            let [result, truth] =
-                [&self.result, &self.truth].map(|path| self.reading.pairs(path, context));
-            let errors = data::score_pairs(&result?, &truth?).with_context(cannot)?;
-            let mut text = describe_score(&errors.score);
-            if let Some((high, low)) = errors.high_frequency.zip(errors.low_frequency) {
-                text += &format!(
-                    "\nrelative L2 error at high frequencies {high:.3e}, at low {low:.3e}"
-                );
+        let result = match self.reading.either(&self.result, context)? {
+            Data::Trajectories(result) => result.load()?,
+            Data::Pairs(result) => {
+                ensure!(self.observed.is_none(), "pairs have no readings; leave out --observed");
+                let truth = self.reading.pairs(&self.truth, context)?;
+                let errors = data::score_pairs(&result.load()?, &truth).with_context(cannot)?;
+                let mut text = describe_score(&errors.score);
+                if let Some((high, low)) = errors.high_frequency.zip(errors.low_frequency) {
+                    text += &format!(
+                        "\nrelative L2 error at high frequencies {high:.3e}, at low {low:.3e}"
+                    );
+                }
+                return Ok(Report::new(text, json!(errors)));
             }
-            return Ok(Report::new(text, json!(errors)));
-        }
-        let (result, truth) =
-            (self.reading.open(&self.result, context)?, self.reading.open(&self.truth, context)?);
+        };
+        let truth = self.reading.open(&self.truth, context)?;
         let observed = self.reading.readings(self.observed.as_ref(), &result, context)?;
         let score = data::score(&result, &truth, observed.as_ref()).with_context(cannot)?;
         Ok(Report::new(describe_score(&score), json!(score)))
@@ -202,27 +205,34 @@ pub struct Plot {
 
 impl Plot {
     pub fn run(self, context: &Context) -> Result<Report> {
-        check_output(
+        context.check_output(
             &self.output,
             [&self.file].into_iter().chain(&self.truth).chain(&self.observed),
         )?;
         let cannot = || format!("cannot plot {}", self.file.display());
         let samples = &self.samples;
-        if self.reading.is_pairs(&self.file) {
-            ensure!(self.observed.is_none(), "pairs have no readings; leave out --observed");
-            let pairs = &self.reading.pairs(&self.file, context)?;
-            let truth = self.truth.map(|path| self.reading.pairs(&path, context)).transpose()?;
-            let figure =
-                PairFigure { pairs, truth: truth.as_ref(), samples, channel: self.channel };
-            figure.save(&self.output).with_context(cannot)?;
-        } else {
-            ensure!(self.channel.is_none(), "--channel is for pairs; pick a field with --field");
-            let data = &self.reading.open(&self.file, context)?;
-            let truth = self.reading.open_some(self.truth.as_ref(), context)?;
-            let observed = self.reading.readings(self.observed.as_ref(), data, context)?;
-            let figure =
-                Figure { data, truth: truth.as_ref(), observed: observed.as_ref(), samples };
-            figure.save(&self.output).with_context(cannot)?;
+        match self.reading.either(&self.file, context)? {
+            Data::Pairs(pairs) => {
+                ensure!(self.observed.is_none(), "pairs have no readings; leave out --observed");
+                let pairs = &pairs.load()?;
+                let truth =
+                    self.truth.map(|path| self.reading.pairs(&path, context)).transpose()?;
+                let figure =
+                    PairFigure { pairs, truth: truth.as_ref(), samples, channel: self.channel };
+                figure.save(&self.output).with_context(cannot)?;
+            }
+            Data::Trajectories(data) => {
+                ensure!(
+                    self.channel.is_none(),
+                    "--channel is for pairs; pick a field with --field"
+                );
+                let data = &data.load()?;
+                let truth = self.reading.open_some(self.truth.as_ref(), context)?;
+                let observed = self.reading.readings(self.observed.as_ref(), data, context)?;
+                let figure =
+                    Figure { data, truth: truth.as_ref(), observed: observed.as_ref(), samples };
+                figure.save(&self.output).with_context(cannot)?;
+            }
         }
         let name = self.output.display().to_string();
         Ok(Report::new(format!("wrote {name}"), json!({ "picture": name })))

@@ -13,9 +13,10 @@ use fieldwright::reconstruct;
 use serde_json::json;
 
 use super::Report;
-use super::context::{Context, check_output, count, create_folder, positive};
+use super::context::{Context, create_folder};
 use super::data::describe_score;
 use super::sample::{describe, keep, reconstruct_options};
+use super::values::{count, positive};
 
 const HISTORY: usize = 1000;
 const OBSERVED_SHARE: f64 = 0.05;
@@ -38,17 +39,13 @@ impl Demo {
         let file = |name: &str| self.out.join(name);
         let (gpu, progress, seed) = (context.gpu()?, context.progress(), context.seed());
         create_folder(&self.out)?;
-        check_output(&file("result.npz"), [])?;
+        context.check_output(&file("result.npz"), [])?;
 
         let generation = GenerateOptions { seed, ..Default::default() };
         let all = System::Burgers.generate(gpu, HISTORY + self.samples, &generation, progress)?;
         let (history, truth) = (all.subset(0..HISTORY), all.subset(HISTORY..all.samples()));
         let observed = truth.observe(OBSERVED_SHARE, 0.0, seed)?;
-        for (name, data) in
-            [("history.npz", &history), ("truth.npz", &truth), ("observed.npz", &observed)]
-        {
-            data.save(file(name))?;
-        }
+
         progress.note(&format!(
             "history: {history}\nto reconstruct: {} more, 5% observed",
             self.samples
@@ -56,7 +53,12 @@ impl Demo {
 
         let options = reconstruct_options(context, self.minutes, Preset::Auto)?;
         let (result, model) = reconstruct(gpu, &observed, &history, &options, progress)?;
-        keep(&model, &self.out)?;
+        for (name, data) in
+            [("history.npz", &history), ("truth.npz", &truth), ("observed.npz", &observed)]
+        {
+            data.save(file(name))?;
+        }
+        keep(&model, &self.out, None)?;
         result.estimate.save(file("result.npz"))?;
         let figure = Figure {
             data: &result.estimate,
@@ -74,7 +76,7 @@ impl Demo {
             "true equation:  {}\nfound:          {}\n{}\n{}\nsee {}",
             System::Burgers.law(),
             model.law.map_or("none".to_owned(), |law| law.to_string()),
-            describe(&result).join("\n"),
+            describe(&result, &truth.fields).join("\n"),
             describe_score(&score),
             file("reconstruction.png").display()
         );

@@ -10,8 +10,9 @@ use fieldwright::pde::{GenerateOptions, Problem, System};
 use serde_json::json;
 
 use super::Report;
-use super::context::{Context, check_output, count, positive};
+use super::context::Context;
 use super::data::{Solving, wrote};
+use super::values::{count, positive};
 
 fn names() -> Vec<&'static str> {
     let systems = System::value_variants().iter().map(|system| system.name());
@@ -47,7 +48,7 @@ pub struct Generate {
 
 impl Generate {
     pub fn run(self, context: &Context) -> Result<Report> {
-        check_output(&self.output, [])?;
+        context.check_output(&self.output, [])?;
         ensure!(
             self.system == "vorticity" || (self.viscosity.is_none() && self.frames.is_none()),
             "--viscosity and --frames are for vorticity"

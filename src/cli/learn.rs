@@ -4,16 +4,18 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
-use fieldwright::Recipe;
 use fieldwright::diffusion::{Preset, Prior, TrainOptions};
-use fieldwright::discover::{DiscoverOptions, discover};
+use fieldwright::discover::{DiscoverOptions, discover, sample_of};
 use fieldwright::nn::{Budget, TrainingReport};
 use fieldwright::pde::Law;
+use fieldwright::{Checkpoints, Progress, Recipe};
 use indexmap::IndexMap;
 use serde_json::json;
 
 use super::Report;
-use super::context::{Context, Reading, check_output, count, positive};
+use super::context::Context;
+use super::layout::Reading;
+use super::values::{count, positive};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Method {
@@ -50,8 +52,8 @@ pub struct Discover {
 
 impl Discover {
     pub fn run(self, context: &Context) -> Result<Report> {
-        check_output(&self.output, [&self.data])?;
-        let data = self.reading.history(&self.data, context)?;
+        context.check_output(&self.output, [&self.data])?;
+        let data = sample_of(&self.reading.history(&self.data, context)?)?;
         let paper = match (self.method, context.recipe()?.discover) {
             (Some(Method::Auto), _) => None,
             (Some(Method::Paper), None) => Some(Recipe::paper_discovery(&data)),
@@ -101,6 +103,9 @@ pub struct Length {
     /// Train for exactly this many steps
     #[arg(long, value_name = "N", value_parser = count, conflicts_with = "minutes")]
     steps: Option<usize>,
+    /// Go on from the checkpoint of a run that was cut short
+    #[arg(long)]
+    resume: bool,
 }
 
 impl Length {
@@ -108,6 +113,22 @@ impl Length {
         self.steps
             .map(Budget::Steps)
             .or(self.minutes.map(|minutes| Budget::Seconds(60.0 * minutes)))
+    }
+
+    /// Runs a `job` that trains, and then writes the model `output`.
+    pub fn train(
+        &self,
+        output: &Path,
+        context: &Context,
+        job: impl FnOnce(&dyn Progress) -> Result<Report>,
+    ) -> Result<Report> {
+        let is_finished = output.exists() && !Checkpoints::beside(output, true).training.exists();
+        ensure!(
+            !(self.resume && is_finished && self.budget().is_none()),
+            "{} is finished, and has no checkpoint to resume; to replace it, leave out --resume",
+            output.display()
+        );
+        context.resumably(output, self.resume, job)
     }
 }
 
@@ -134,16 +155,22 @@ pub struct Train {
 
 impl Train {
     pub fn run(self, context: &Context) -> Result<Report> {
-        check_output(&self.output, [&self.data])?;
-        let history = self.reading.history(&self.data, context)?;
+        context.check_output(&self.output, [&self.data])?;
+        let history = self.reading.lazy(&self.data, context)?;
         let options = TrainOptions {
             preset: self.preset,
             recipe: context.recipe()?.prior,
             budget: self.length.budget(),
             seed: context.seed(),
         };
-        let prior = Prior::train(context.gpu()?, &history, &options, context.progress())?;
-        prior.save(&self.output)?;
-        Ok(trained(&self.output, &prior.description.training.context("the prior was not trained")?))
+        self.length.train(&self.output, context, |progress| {
+            let prior = Prior::train(context.gpu()?, history, &options, progress)
+                .with_context(|| format!("cannot train on {}", self.data.display()))?;
+            prior.save(&self.output)?;
+            Ok(trained(
+                &self.output,
+                &prior.description.training.context("the prior was not trained")?,
+            ))
+        })
     }
 }

@@ -7,6 +7,9 @@ mod data;
 mod demo;
 mod device;
 mod generate;
+mod inspect;
+mod interrupt;
+mod layout;
 mod learn;
 mod progress;
 mod readings;
@@ -14,6 +17,7 @@ mod reproduce;
 mod sample;
 mod surrogate;
 mod tune;
+mod values;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -58,6 +62,8 @@ enum Command {
     /// Learn to solve a family of problems from pairs of inputs and solutions
     #[command(subcommand)]
     Surrogate(surrogate::Command),
+    /// Say what a data, equation or model file holds, and how it would be read
+    Inspect(inspect::Inspect),
     /// Rewrite data in another format, or pack a public benchmark as pairs
     Convert(convert::Convert),
     /// Measure a result against the truth
@@ -100,6 +106,7 @@ fn run(command: Command, context: &Context) -> Result<Report> {
         Command::Tune(command) => command.run(context),
         Command::Impute(command) => command.run(context),
         Command::Surrogate(command) => command.run(context),
+        Command::Inspect(command) => command.run(context),
         Command::Convert(command) => command.run(context),
         Command::Score(command) => command.run(context),
         Command::Plot(command) => command.run(context),
@@ -124,7 +131,7 @@ pub fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            writeln!(std::io::stderr(), "error: {error:#}").ok();
             ExitCode::FAILURE
         }
     }

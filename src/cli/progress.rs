@@ -5,7 +5,10 @@ use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use fieldwright::Progress;
+use fieldwright::nn::TRAINING;
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::interrupt::Interrupt;
 
 const TICKS: u64 = 1000;
 const BETWEEN_LINES: Duration = Duration::from_secs(15);
@@ -17,11 +20,14 @@ struct Task {
 }
 
 #[derive(Default)]
-pub struct Display(RefCell<Option<Task>>);
+pub struct Display {
+    task: RefCell<Option<Task>>,
+    pub interrupt: Interrupt,
+}
 
 impl Display {
     pub fn clear(&self) {
-        self.0.take();
+        self.task.take();
     }
 }
 
@@ -32,7 +38,8 @@ fn say(line: &str) {
 
 impl Progress for Display {
     fn update(&self, name: &str, fraction: f64) {
-        let mut current = self.0.borrow_mut();
+        self.interrupt.set_training(name == TRAINING && fraction < 1.0);
+        let mut current = self.task.borrow_mut();
         current.take_if(|task| task.name != name);
         let task = current.get_or_insert_with(|| {
             let style = ProgressStyle::with_template("{msg:12} {bar:40} {percent:>3}%  {prefix}");
@@ -53,9 +60,13 @@ impl Progress for Display {
     }
 
     fn note(&self, message: &str) {
-        match &*self.0.borrow() {
+        match &*self.task.borrow() {
             Some(task) => task.bar.suspend(|| say(message)),
             None => say(message),
         }
+    }
+
+    fn should_stop(&self) -> bool {
+        self.interrupt.is_asked()
     }
 }

@@ -4,10 +4,12 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Args;
-use fieldwright::data::{Grid, Labels, Readings, is_table};
+use fieldwright::data::{Grid, Labels, LazyReadings, Readings, is_table};
 use itertools::Itertools;
 
-use super::context::{Context, Reading, not_negative};
+use super::context::Context;
+use super::layout::Reading;
+use super::values::not_negative;
 
 const MOST_FRAMES: f64 = 1e5;
 
@@ -52,17 +54,21 @@ impl Observations {
         (grid, fields, labels): (&Grid, &[String], &Labels),
         reading: &Reading,
         context: &Context,
-    ) -> Result<Readings> {
-        let readings = match is_table(path) {
-            true => Readings::open(path, grid, fields, labels)?,
-            false => Readings::from(&reading.open(path, context)?),
+    ) -> Result<LazyReadings<'static>> {
+        let readings: LazyReadings<'_> = match is_table(path) {
+            true => Readings::open(path, grid, fields, labels)?.into(),
+            false => reading.lazy(path, context)?.into(),
         };
         let Some(text) = &self.times else { return Ok(readings) };
         readings.at_times(times(text, labels)?)
     }
 
     /// The noise of each of the history's `fields`, if it was given. One that is not read needs none.
-    pub fn noise(&self, fields: &[String], readings: &Readings) -> Result<Option<Vec<f64>>> {
+    pub fn noise(
+        &self,
+        fields: &[String],
+        readings: &LazyReadings<'_>,
+    ) -> Result<Option<Vec<f64>>> {
         for name in self.noise_std.iter().filter_map(|(name, _)| name.as_ref()) {
             ensure!(
                 fields.contains(name),
@@ -74,14 +80,14 @@ impl Observations {
             let given = |name: Option<&String>| {
                 self.noise_std.iter().rfind(|(own, _)| own.as_ref() == name)
             };
-            let is_read =
-                readings.samples.iter().flatten().any(|own| readings.fields[own.field] == *field);
-            let level = given(Some(field)).or(given(None)).map(|(_, level)| *level);
-            if is_read {
-                level.with_context(|| format!("--noise-std lacks {field}; add {field}=S"))
-            } else {
-                Ok(0.0)
+            let has_it = |part: Readings| {
+                part.samples.iter().flatten().any(|own| part.fields[own.field] == *field)
+            };
+            if !readings.parts().process_results(|mut parts| parts.any(has_it))? {
+                return Ok(0.0);
             }
+            let level = given(Some(field)).or(given(None)).map(|(_, level)| *level);
+            level.with_context(|| format!("--noise-std lacks {field}; add {field}=S"))
         };
         (!self.noise_std.is_empty()).then(|| fields.iter().map(level).collect()).transpose()
     }

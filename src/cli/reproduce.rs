@@ -40,6 +40,9 @@ pub struct Reproduce {
     /// The folder of a benchmark's published files [default: generate darcy and vorticity]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Go on from what the folder holds, as it always does
+    #[arg(long)]
+    resume: bool,
 }
 
 impl Reproduce {
@@ -50,6 +53,7 @@ impl Reproduce {
         let (is_small, seed) = (self.scale == Scale::Small, context.seed());
         let scale = if is_small { "small" } else { "paper" };
         let folder = self.out.unwrap_or_else(|| format!("{name}-{scale}").into());
+        context.listen_for_interrupt()?;
         let (gpu, progress) = (context.gpu()?, context.progress());
         let (table, json) = match Topic::ALL.into_iter().find(|(own, _)| *own == name) {
             Some((_, topic)) => {

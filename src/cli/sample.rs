@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use clap::Args;
+use fieldwright::data::LazyDataset;
 use fieldwright::diffusion::{
     GuidanceKind, GuidanceSchedule, GuidanceSettings, Preset, Prior, PriorDescription, TrainOptions,
 };
 use fieldwright::discover::DiscoverOptions;
-use fieldwright::impute::{Imputation, ImputeOptions, impute};
+use fieldwright::impute::{Imputation, ImputeOptions, impute_lazily};
 use fieldwright::pde::Law;
 use fieldwright::{Dataset, Model, ReconstructOptions};
 use indexmap::IndexMap;
@@ -16,25 +17,21 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::Report;
-use super::context::{
-    Context, Reading, check_output, count, create_folder, not_negative, positive,
-};
+use super::context::{Context, create_folder, is_same_file};
 use super::data::wrote;
+use super::layout::Reading;
 use super::readings::Observations;
+use super::values::{count, not_negative, positive};
 
 pub const LAW_FILE: &str = "law.toml";
 pub const PRIOR_FILE: &str = "prior.safetensors";
 
 /// What a user should know about a result.
-pub fn describe(imputation: &Imputation) -> Vec<String> {
-    let Imputation { estimate, failed_intervals, retried_draws, failed_draws, unlike, .. } =
-        imputation;
+pub fn describe<Estimate>(imputation: &Imputation<Estimate>, fields: &[String]) -> Vec<String> {
+    let Imputation { failed_intervals, retried_draws, failed_draws, unlike, .. } = imputation;
     let noise = imputation.noise.as_ref().map(|levels| {
-        let levels = estimate
-            .fields
-            .iter()
-            .zip(levels)
-            .map(|(name, level)| format!("{level:.1e} in {name}"));
+        let levels =
+            fields.iter().zip(levels).map(|(name, level)| format!("{level:.1e} in {name}"));
         format!("noise, with what the model misses: {}", levels.format(", "))
     });
     let percent = 100.0 * failed_intervals;
@@ -50,7 +47,7 @@ pub fn describe(imputation: &Imputation) -> Vec<String> {
 }
 
 /// Writes the result, and reports on it with the keys of `json` too.
-fn save(imputation: &Imputation, path: &Path, mut json: Value) -> Result<Report> {
+fn save(imputation: &Imputation<LazyDataset<'_>>, path: &Path, mut json: Value) -> Result<Report> {
     let Imputation { estimate, plan, .. } = imputation;
     estimate.save(path)?;
     json["method"] = json!(plan.as_ref().map(|plan| plan.method));
@@ -64,13 +61,19 @@ fn save(imputation: &Imputation, path: &Path, mut json: Value) -> Result<Report>
     json["failed_intervals"] = json!(imputation.failed_intervals);
     json["retried_draws"] = json!(imputation.retried_draws);
     json["failed_draws"] = json!(imputation.failed_draws);
-    Ok(Report::new([describe(imputation), vec![wrote(path, estimate)]].concat().join("\n"), json))
+    Ok(Report::new(
+        [describe(imputation, &estimate.fields), vec![wrote(path, estimate)]].concat().join("\n"),
+        json,
+    ))
 }
 
 /// Saves the files with which `impute` repeats a reconstruction.
-pub fn keep(model: &Model, folder: &Path) -> Result<()> {
+pub fn keep(model: &Model, folder: &Path, equation: Option<&Path>) -> Result<()> {
     model.prior.save(folder.join(PRIOR_FILE))?;
-    model.law.as_ref().map_or(Ok(()), |law| law.save(folder.join(LAW_FILE)))
+    let path = folder.join(LAW_FILE);
+    // The user's own file may have comments.
+    let law = model.law.as_ref().filter(|_| equation.is_none_or(|own| !is_same_file(own, &path)));
+    law.map_or(Ok(()), |law| law.save(path))
 }
 
 /// The options of a reconstruction that every command passes on alike.
@@ -119,6 +122,9 @@ pub struct Reconstruct {
     /// The prior's size and schedule
     #[arg(long, default_value = "auto")]
     preset: Preset,
+    /// Go on from the checkpoint of a run that was cut short
+    #[arg(long)]
+    resume: bool,
     #[command(flatten)]
     reading: Reading,
 }
@@ -128,39 +134,55 @@ impl Reconstruct {
         let data_files = [&self.observed, &self.history];
         if let Some(folder) = &self.keep {
             create_folder(folder)?;
-            check_output(&folder.join(PRIOR_FILE), data_files)?;
-            check_output(&folder.join(LAW_FILE), data_files)?;
+            for kept in [PRIOR_FILE, LAW_FILE].map(|name| folder.join(name)) {
+                context.check_output(&kept, data_files)?;
+                ensure!(
+                    !is_same_file(&kept, &self.output),
+                    "--keep writes {}; choose another name for the output",
+                    kept.display()
+                );
+            }
         }
-        check_output(&self.output, data_files.into_iter().chain(&self.equation))?;
-        let history = self.reading.history(&self.history, context)?;
+        context.check_output(&self.output, data_files.into_iter().chain(&self.equation))?;
+        let history = self.reading.lazy(&self.history, context)?;
         let like = (&history.grid, &history.fields[..], &history.labels);
         let observed = self.observations.open(&self.observed, like, &self.reading, context)?;
         Dataset::check_name(&self.output, history.fields.len())?;
         let mut options = reconstruct_options(context, self.minutes, self.preset)?;
-        options.law = self.equation.map(|path| self.reading.law(&path)).transpose()?;
+        options.law = self.equation.as_ref().map(|path| self.reading.law(path)).transpose()?;
         options.draws = self.draws;
         options.noise = self.observations.noise(&history.fields, &observed)?;
         options.discovery.boundary = self.reading.boundary;
 
-        let model = Model::learn(context.gpu()?, &observed, &history, &options, context.progress())
-            .with_context(|| {
-                format!(
-                    "cannot reconstruct {} from {}",
-                    self.observed.display(),
-                    self.history.display()
-                )
-            })?;
-        self.keep.map_or(Ok(()), |folder| keep(&model, &folder))?;
-        let Model { law, prior } = &model;
-        let options =
-            ImputeOptions { keep_draws: self.save_draws, seed: options.seed, ..Default::default() };
-        let imputation = impute(prior, law.as_ref(), observed, &options, context.progress())?;
-        let json = json!({
-            "terms": law.as_ref().map(Law::named_terms),
-            "training": prior.description.training,
-            "guidance": prior.description.tuned.values().next(),
-        });
-        save(&imputation, &self.output, json)
+        let cannot = || {
+            format!(
+                "cannot reconstruct {} from {}",
+                self.observed.display(),
+                self.history.display()
+            )
+        };
+        context.resumably(&self.output, self.resume, |progress| {
+            let model =
+                Model::learn(context.gpu()?, observed.clone(), &history, &options, progress)
+                    .with_context(cannot)?;
+            let Model { law, prior } = &model;
+            let options = ImputeOptions {
+                keep_draws: self.save_draws,
+                seed: options.seed,
+                ..Default::default()
+            };
+            let imputation = impute_lazily(prior, law.as_ref(), &observed, &options, progress)
+                .with_context(cannot)?;
+            if let Some(folder) = &self.keep {
+                keep(&model, folder, self.equation.as_deref())?;
+            }
+            let json = json!({
+                "terms": law.as_ref().map(Law::named_terms),
+                "training": prior.description.training,
+                "guidance": prior.description.tuned.values().next(),
+            });
+            save(&imputation, &self.output, json)
+        })
     }
 }
 
@@ -223,7 +245,7 @@ impl Impute {
     }
 
     pub fn run(self, context: &Context) -> Result<Report> {
-        check_output(
+        context.check_output(
             &self.output,
             [&self.observed, &self.prior].into_iter().chain(&self.equation),
         )?;
@@ -250,10 +272,15 @@ impl Impute {
         let settings = self.settings(context.guidance(&prior, kind, self.schedule)?);
         options.settings = Some(settings);
         context.progress().note(&format!("guidance: {settings}"));
-        let imputation = impute(&prior, law.as_ref(), observed, &options, context.progress())
-            .with_context(|| {
-                format!("cannot impute {} with {}", self.observed.display(), self.prior.display())
-            })?;
+        let imputation =
+            impute_lazily(&prior, law.as_ref(), &observed, &options, context.progress())
+                .with_context(|| {
+                    format!(
+                        "cannot impute {} with {}",
+                        self.observed.display(),
+                        self.prior.display()
+                    )
+                })?;
         save(&imputation, &self.output, json!({ "kind": kind, "guidance": settings }))
     }
 }

@@ -10,9 +10,11 @@ use fieldwright::surrogate::{Changes, Method, PredictOptions, Size, Surrogate, T
 use serde_json::json;
 
 use super::Report;
-use super::context::{Context, Reading, check_output, count};
+use super::context::Context;
 use super::data::wrote;
+use super::layout::Reading;
 use super::learn::{Length, trained};
+use super::values::count;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -62,7 +64,7 @@ pub struct Predict {
     model: PathBuf,
     /// The problems; only the input and any points are read
     pairs: PathBuf,
-    /// The pairs to write (.npz)
+    /// The pairs to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// The draws of each solution [default: the model's]
@@ -89,8 +91,8 @@ impl Command {
 
 impl Train {
     fn run(self, context: &Context) -> Result<Report> {
-        check_output(&self.output, [&self.pairs])?;
-        let pairs = self.reading.pairs(&self.pairs, context)?;
+        context.check_output(&self.output, [&self.pairs])?;
+        let pairs = self.reading.lazy_pairs(&self.pairs, context)?;
         let Self { predict: prediction, loss, scales, patch, mirrors, .. } = self;
         let options = TrainOptions {
             size: self.preset,
@@ -107,20 +109,22 @@ impl Train {
             budget: self.length.budget(),
             seed: context.seed(),
         };
-        let surrogate = Surrogate::train(context.gpu()?, &pairs, &options, context.progress())
-            .with_context(|| format!("cannot learn from {}", self.pairs.display()))?;
-        surrogate.save(&self.output)?;
-        let mut report = trained(&self.output, surrogate.training());
-        report.json["recipe"] = json!(surrogate.recipe());
-        Ok(report)
+        self.length.train(&self.output, context, |progress| {
+            let surrogate = Surrogate::train(context.gpu()?, pairs, &options, progress)
+                .with_context(|| format!("cannot train on {}", self.pairs.display()))?;
+            surrogate.save(&self.output)?;
+            let mut report = trained(&self.output, surrogate.training());
+            report.json["recipe"] = json!(surrogate.recipe());
+            Ok(report)
+        })
     }
 }
 
 impl Predict {
     fn run(self, context: &Context) -> Result<Report> {
-        check_output(&self.output, [&self.model, &self.pairs])?;
+        context.check_output(&self.output, [&self.model, &self.pairs])?;
         Pairs::check_name(&self.output)?;
-        let problems = self.reading.pairs(&self.pairs, context)?;
+        let problems = self.reading.lazy_pairs(&self.pairs, context)?;
         let surrogate = Surrogate::open(context.gpu()?, &self.model)?;
         let options = PredictOptions {
             draws: self.ensemble,
@@ -128,7 +132,7 @@ impl Predict {
             align: self.no_align.then_some(false),
             seed: context.seed(),
         };
-        let predicted = (surrogate.predict(&problems, &options, context.progress()))
+        let predicted = (surrogate.predict_lazily(&problems, &options, context.progress()))
             .with_context(|| format!("cannot solve {}", self.pairs.display()))?;
         predicted.save(&self.output)?;
         let ensemble = surrogate.ensemble(&options);

@@ -9,7 +9,9 @@ use fieldwright::impute::{ImputeOptions, TuneOptions, tune};
 use serde_json::json;
 
 use super::Report;
-use super::context::{Context, Reading, check_output, count, fraction, positive};
+use super::context::Context;
+use super::layout::Reading;
+use super::values::{count, fraction, positive};
 
 #[derive(Args)]
 pub struct Tune {
@@ -42,15 +44,22 @@ pub struct Tune {
     /// What the strengths multiply
     #[arg(long)]
     schedule: Option<GuidanceSchedule>,
+    /// Go on after the trials of a run that was cut short
+    #[arg(long)]
+    resume: bool,
     #[command(flatten)]
     reading: Reading,
 }
 
 impl Tune {
     pub fn run(self, context: &Context) -> Result<Report> {
-        check_output(&self.prior, [&self.validation])?;
-        let truth = self.reading.history(&self.validation, context)?;
-        let truth = truth.subset(0..truth.samples().min(self.samples));
+        let inputs = [&self.validation].into_iter().chain(&self.equation);
+        context.check_output(&self.prior, inputs)?;
+        let truth = self.reading.lazy(&self.validation, context)?;
+        let truth = truth.subset(0..truth.samples().min(self.samples)).load()?;
+        let cannot =
+            || format!("cannot tune {} on {}", self.prior.display(), self.validation.display());
+        truth.check_complete().with_context(cannot)?;
         let observed = truth.observe(self.fraction, 0.0, context.seed())?;
         let law = self.equation.as_ref().map(|path| self.reading.law(path)).transpose()?;
         let mut prior = Prior::open(context.gpu()?, &self.prior)?;
@@ -66,12 +75,14 @@ impl Tune {
             seconds: 60.0 * self.minutes,
             seed: context.seed(),
         };
-        let best = tune(&prior, law.as_ref(), &observed, &truth, &options, context.progress())
-            .with_context(|| {
-                format!("cannot tune {} on {}", self.prior.display(), self.validation.display())
+        // The ending keeps these apart from the checkpoints of a training for the same file.
+        let best =
+            context.resumably(&self.prior.with_extension("tuning"), self.resume, |progress| {
+                let best = tune(&prior, law.as_ref(), &observed, &truth, &options, progress)
+                    .with_context(cannot)?;
+                prior.description.tuned.insert(kind, best.settings);
+                prior.save(&self.prior).map(|()| best)
             })?;
-        prior.description.tuned.insert(kind, best.settings);
-        prior.save(&self.prior)?;
         let text = format!(
             "guidance: {}\nrelative L2 error of one draw: {:.3e}\nadded to {}",
             best.settings,

@@ -6,9 +6,7 @@ use anyhow::{Context, Result, ensure};
 use ndarray::{Array, Axis, Dimension, Ix2, Ix3, Ix4, Ix5, s, stack};
 use serde::{Deserialize, Serialize};
 
-use super::Pairs;
-use super::formats::read_arrays;
-use super::layout::take;
+use super::{DataFile, Pairs};
 use crate::progress::Progress;
 
 /// A public benchmark of solution operators.
@@ -31,17 +29,14 @@ pub enum Benchmark {
 
 /// Some of a file's arrays, each of which must have the axes of `D`.
 fn read<D: Dimension>(path: &Path, names: &[&str]) -> Result<Vec<Array<f64, D>>> {
-    let read = || -> Result<_> {
-        let mut arrays = read_arrays(std::fs::read(path)?)?;
-        let array = |name: &&str| {
-            let array = take(&mut arrays, name)?.real;
-            let shape = array.shape().to_vec();
-            let array = array.into_dimensionality().ok().filter(|array| !array.is_empty());
-            array.with_context(|| format!("its shape {shape:?} is not that of the published file"))
-        };
-        names.iter().map(array).collect()
+    let file = DataFile::open(path)?;
+    let array = |name: &&str| {
+        let array = file.contents.get(name)?.real.load()?;
+        let shape = array.shape().to_vec();
+        let array = array.into_dimensionality().ok().filter(|array| !array.is_empty());
+        array.with_context(|| format!("its shape {shape:?} is not that of the published file"))
     };
-    read().with_context(|| format!("cannot read {}", path.display()))
+    file.explained(names.iter().map(array).collect())
 }
 
 fn read_npy<D: Dimension>(path: &Path) -> Result<Array<f64, D>> {

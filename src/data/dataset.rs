@@ -1,13 +1,16 @@
 //! Trajectories of named fields on one space-time grid.
 
 use std::ops::Range;
+use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use ndarray::{ArrayD, ArrayViewD, Axis, Slice};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use serde::{Deserialize, Serialize};
 
-use super::Labels;
+use super::formats::ending;
+use super::{DataFile, Labels, Layout, LazyDataset};
+use crate::progress::Progress;
 
 /// The names of the axes of space, in order.
 pub const AXIS_NAMES: [&str; 2] = ["x", "y"];
@@ -53,7 +56,7 @@ impl Grid {
         Ok(())
     }
 
-    fn describe_space(&self) -> String {
+    pub(super) fn describe_space(&self) -> String {
         let describe = |(axis, name): (&Vec<f64>, &str)| {
             let (first, last) = (axis[0] as f32, axis[axis.len() - 1] as f32);
             format!("{} points in {name} from {first} to {last}", axis.len())
@@ -94,6 +97,28 @@ impl Dataset {
         shape[0] = values.len() / shape.iter().product::<usize>();
         let values = ArrayD::from_shape_vec(shape, values).expect("values fill whole trajectories");
         Self { grid, fields, values, spread: None, draws: None, labels: Labels::default() }
+    }
+
+    /// Reads all of a file whose names and lengths settle its layout.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_as(path.as_ref(), &Layout::default(), &())
+    }
+
+    /// Reads all of a file as `layout` says, noting whatever it had to assume.
+    pub fn open_as(path: &Path, layout: &Layout, progress: &dyn Progress) -> Result<Self> {
+        DataFile::open(path)?.dataset(layout, progress)?.load()
+    }
+
+    /// Fails unless a dataset of `fields` can be saved under the name `path`.
+    pub fn check_name(path: &Path, fields: usize) -> Result<()> {
+        let fits = fields == 1 || ending(path) != "npy";
+        ensure!(fits, "{} can hold only one field; use .npz", path.display());
+        Ok(())
+    }
+
+    /// Writes a file as [`LazyDataset::save`] does.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        LazyDataset::from(self).save(path)
     }
 
     /// The same fields with other values, on `grid`.
@@ -169,19 +194,7 @@ impl Dataset {
 
     /// Fails unless this can be a history: at least two frames, and every value finite or masked.
     pub fn check_complete(&self) -> Result<()> {
-        ensure!(self.grid.times.len() > 1, "a history needs at least two frames");
-        let mask = self.mask();
-        ensure!(mask.contains(&false), "the history holds no values");
-        let is_gap = |(value, &masked): (&f64, &bool)| !value.is_finite() && !masked;
-        if let Some(at) = self.flat().iter().zip(mask.iter().cycle()).position(is_gap) {
-            bail!(
-                "a history must be complete, apart from cells that are always masked, but field '{}' of trajectory {} holds {}",
-                self.fields[at % self.fields.len()],
-                at / self.trajectory(0).len(),
-                self.flat()[at]
-            );
-        }
-        Ok(())
+        LazyDataset::from(self).check_complete()
     }
 
     /// Keeps a random `fraction` of each trajectory's unmasked points, with all fields at each.
@@ -211,8 +224,6 @@ impl Dataset {
 
 impl std::fmt::Display for Dataset {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (fields, frames) = (self.fields.join(", "), self.grid.times.len());
-        let space = self.grid.describe_space();
-        write!(f, "{} x {frames} frames of {fields} on {space}", self.samples())
+        LazyDataset::from(self).fmt(f)
     }
 }

@@ -6,22 +6,28 @@ use anyhow::{Context, Result, bail, ensure};
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
 use serde::{Deserialize, Serialize};
 
-/// Names and attributes that are carried from a netCDF input to the results. Others have none.
+/// Names and attributes that are carried from an input to the results.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Labels {
     /// Each axis (`sample`, `t`, `x` or `y`) with its name, in the file's order.
     pub axes: Vec<(String, String)>,
     /// The attributes, such as `units`, of each axis and field.
     pub attributes: BTreeMap<String, BTreeMap<String, String>>,
+    /// The axes that descend in the file. They ascend once read, and descend again when written.
+    #[serde(default)]
+    pub descending: Vec<String>,
 }
 
 fn date(text: &str) -> Option<NaiveDateTime> {
     let text = text.trim().trim_end_matches("UTC").trim_end();
     let with_zone = DateTime::parse_from_rfc3339(text).map(|date| date.naive_utc());
-    let text = text.replace('T', " ");
+    let text = text.replace('T', " ").replace('/', "-");
     let forms = ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M"];
     let with_time = forms.iter().find_map(|form| NaiveDateTime::parse_from_str(&text, form).ok());
-    with_zone.ok().or(with_time).or(text.parse::<NaiveDate>().ok().map(NaiveDateTime::from))
+    let date =
+        with_zone.ok().or(with_time).or(text.parse::<NaiveDate>().ok().map(NaiveDateTime::from));
+    // 01/02/03 could be any of three days.
+    date.filter(|_| text.split('-').next().is_some_and(|year| year.len() == 4))
 }
 
 impl Labels {
@@ -30,7 +36,13 @@ impl Labels {
         self.axes.iter().find(|(own, _)| own == axis).map_or(axis, |(_, name)| name)
     }
 
-    fn attribute(&self, owner: &str, key: &str) -> Option<&str> {
+    /// For times that count days from the start of 1970.
+    pub(super) fn since_1970() -> Self {
+        let units = BTreeMap::from([("units".to_owned(), "days since 1970-01-01".to_owned())]);
+        Self { attributes: BTreeMap::from([("t".to_owned(), units)]), ..Default::default() }
+    }
+
+    pub(super) fn attribute(&self, owner: &str, key: &str) -> Option<&str> {
         self.attributes.get(owner)?.get(key).map(String::as_str)
     }
 

@@ -3,7 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, iproduct};
 
-use super::{Dataset, Grid, NamedWeights};
+use super::array::Array;
+use super::survey::Survey;
+use super::{Dataset, Grid, LazyDataset, NamedWeights};
 
 /// Fewer trajectories than this, of at least this many frames, are records to cut into windows.
 const FEW: usize = 8;
@@ -16,43 +18,56 @@ const KEPT_VALUES: [usize; 3] = [12 << 20, 4 << 20, 1 << 20];
 const NAMES: [&str; 3] = ["memory.past", "memory.firsts", "memory.held_out"];
 
 /// A history as trajectories of one length, some of which are held out.
-pub struct Split {
+pub struct Split<'a> {
     /// The trajectories to learn from.
-    pub past: Dataset,
+    pub past: LazyDataset<'a>,
     /// The last twentieth of the trajectories, or the last fifth of a record. There may be none.
-    pub held_out: Dataset,
+    pub held_out: LazyDataset<'a>,
     /// If they were cut from records, how far those stray from even steps, in steps.
     pub jitter: Option<f64>,
+    /// Each field's mean and standard deviation in what is learnt from.
+    pub moments: Vec<(f64, f64)>,
+    /// A checksum of the history's values.
+    pub digest: u32,
 }
 
-impl Split {
-    /// Splits a complete `history`.
-    pub fn of(history: &Dataset) -> Result<Self> {
-        history.check_complete()?;
+impl<'a> Split<'a> {
+    /// Splits a complete `history`, after one pass over it.
+    pub fn of(history: impl Into<LazyDataset<'a>>) -> Result<Self> {
+        let history = history.into();
+        let history = history.like(history.grid.clone(), history.values.clone().made_direct()?);
         let (samples, times) = (history.samples(), &history.grid.times);
         if samples >= FEW || times.len() < LONG {
             let kept = samples - if samples < 4 { 0 } else { (samples / 20).clamp(1, 100) };
+            let Survey { moments, digest } = Survey::of(&history, |sample, _| sample < kept)?;
             let (past, held_out) = (history.subset(0..kept), history.subset(kept..samples));
-            return Ok(Self { past, held_out, jitter: None });
+            return Ok(Self { past, held_out, jitter: None, moments, digest });
         }
         let (length, step) = ((times.len() / 5).min(LONGEST_WINDOW), history.grid.frame_spacing());
         let even = |frame: usize| times[0] + frame as f64 * step;
         let grid = Grid { times: (0..length).map(even).collect(), ..history.grid.clone() };
-        let stride = (history.values.len() * length).div_ceil(WINDOW_VALUES).min(length);
+        let stride = (history.values.size() * length).div_ceil(WINDOW_VALUES).min(length);
         let windows = |frames: std::ops::Range<usize>| {
             let starts = (frames.start..=frames.end - length).step_by(stride);
-            let frames = iproduct!(0..samples, starts, 0..length);
-            let values =
-                frames.flat_map(|(sample, start, frame)| history.frame(sample, start + frame));
-            history.like(grid.clone(), values.copied().collect())
+            let (starts, values) =
+                (iproduct!(0..samples, starts).collect_vec(), history.values.clone());
+            let shape = [&[length], &values.shape()[2..]].concat();
+            let windows = Array::stack(starts.len(), &shape, move |window| {
+                let (sample, start) = starts[window];
+                values.clone().at(0, sample).sliced(0, start..start + length)
+            });
+            history.like(grid.clone(), windows)
         };
         let kept = times.len() - times.len() / 5;
+        let Survey { moments, digest } = Survey::of(&history, |_, frame| frame < kept)?;
         let strays =
             times.iter().enumerate().map(|(frame, time)| (time - even(frame)).abs() / step);
         Ok(Self {
             past: windows(0..kept),
             held_out: windows(kept..times.len()),
             jitter: Some(strays.fold(0.0, f64::max)),
+            moments,
+            digest,
         })
     }
 }
@@ -74,23 +89,25 @@ fn first_frame(grid: &Grid) -> Grid {
 
 impl Memory {
     /// Keeps evenly spaced trajectories of `split`, as `standardise` gives them.
-    pub fn new(split: &Split, standardise: impl Fn(&[f64]) -> Vec<f32>) -> Self {
+    pub fn new(split: &Split<'_>, standardise: impl Fn(&[f64]) -> Vec<f32>) -> Result<Self> {
         let Split { past, held_out, .. } = split;
-        let keep = |data: &Dataset, grid: Grid, from: Vec<usize>, most: usize| {
-            let size = grid.times.len() * past.frame(0, 0).len();
-            let count = (most / size).max(2).min(from.len());
+        let keep = |data: &LazyDataset<'_>, from: Vec<usize>, most: usize| {
+            let count = (most / data.trajectory_size()).max(2).min(from.len());
             let chosen = (0..count).map(|index| from[index * from.len() / count]).collect_vec();
-            let values = chosen.iter().flat_map(|&i| standardise(&data.trajectory(i)[..size]));
-            (data.like(grid, values.map(f64::from).collect()), chosen)
+            let mut values = Vec::new();
+            for &sample in &chosen {
+                values.extend(standardise(&data.trajectory(sample)?).into_iter().map(f64::from));
+            }
+            anyhow::Ok((data.subset(0..0).load()?.like(data.grid.clone(), values), chosen))
         };
-        let all = |data: &Dataset| (0..data.samples()).collect_vec();
-        let (whole, chosen) = keep(past, past.grid.clone(), all(past), KEPT_VALUES[0]);
+        let all = |data: &LazyDataset<'_>| (0..data.samples()).collect_vec();
+        let (whole, chosen) = keep(past, all(past), KEPT_VALUES[0])?;
         let rest = (0..past.samples()).filter(|sample| chosen.binary_search(sample).is_err());
-        Self {
+        Ok(Self {
             past: whole,
-            firsts: keep(past, first_frame(&past.grid), rest.collect(), KEPT_VALUES[1]).0,
-            held_out: keep(held_out, past.grid.clone(), all(held_out), KEPT_VALUES[2]).0,
-        }
+            firsts: keep(&past.frames(0..1), rest.collect(), KEPT_VALUES[1])?.0,
+            held_out: keep(held_out, all(held_out), KEPT_VALUES[2])?.0,
+        })
     }
 
     /// Adds it to a model's arrays.

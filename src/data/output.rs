@@ -7,14 +7,43 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// How the names of the drafts of `path` begin.
+fn draft_prefix(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default();
+    format!(".fieldwright-{:08x}-", crc32fast::hash(name.as_encoded_bytes()))
+}
+
 fn draft_for(path: &Path) -> Result<NamedTempFile> {
-    ensure!(!path.is_dir(), "it is a folder; name a file");
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let names_folder = path.as_os_str().to_string_lossy().ends_with(std::path::is_separator);
+    ensure!(!path.is_dir() && !names_folder, "it is a folder; name a file");
+    match path.metadata() {
+        Ok(found) => ensure!(
+            found.is_file() && !found.permissions().readonly(),
+            "it is read-only, or not a plain file"
+        ),
+        Err(error) => ensure!(error.kind() == std::io::ErrorKind::NotFound, error),
+    }
     // `File::create_new` gives the usual permissions, where a temporary file would be private.
+    let prefix = draft_prefix(path);
     let draft = tempfile::Builder::new()
-        .prefix(".fieldwright-")
-        .make_in(folder.unwrap_or(Path::new(".")), |path| File::create_new(path));
+        .prefix(&prefix)
+        .make_in(folder_of(path), |path| File::create_new(path));
     draft.context("its folder must exist and be writable")
+}
+
+/// Removes the drafts of `path` that killed programs have left.
+pub(crate) fn remove_drafts(path: &Path) -> Result<()> {
+    for entry in std::fs::read_dir(folder_of(path))? {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().starts_with(&draft_prefix(path)) {
+            std::fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 /// Fails now if [`write_atomically`] would fail to create `path` later.

@@ -16,7 +16,7 @@ pub struct Reading {
     pub field: usize,
     /// What was read.
     pub value: f64,
-    /// Its row in a table, or zero.
+    /// Its line in a table, or zero.
     pub row: u64,
 }
 
@@ -83,12 +83,6 @@ impl From<&Dataset> for Readings {
     }
 }
 
-impl From<&Readings> for Readings {
-    fn from(readings: &Readings) -> Self {
-        readings.clone()
-    }
-}
-
 impl Readings {
     /// The same readings, to be filled in at other `times`, which must span them.
     pub fn at_times(self, times: Vec<f64>) -> Result<Self> {
@@ -103,6 +97,20 @@ impl Readings {
             );
         }
         Ok(Self { grid, ..self })
+    }
+
+    /// The same readings on their grid turned to run as `other` does.
+    pub(crate) fn directed_as(mut self, other: &Grid) -> Self {
+        let steps = self.grid.spacing().into_iter().zip(other.spacing());
+        for axis in steps.positions(|(ours, theirs)| ours * theirs < 0.0) {
+            self.grid.space[axis].reverse();
+            let last = (self.grid.space[axis].len() - 1) as f64;
+            self.samples
+                .iter_mut()
+                .flatten()
+                .for_each(|own| own.place[axis] = last - own.place[axis]);
+        }
+        self
     }
 
     /// The readings as a dataset, each at its nearest point and frame.

@@ -5,10 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use super::edm::SIGMA_DATA;
 use super::{GuidanceKind, GuidanceSettings, Plan, Preset, PriorRecipe, denoise, denoising_loss};
-use crate::data::{Dataset, Grid, Labels, Memory, ModelFile, Split};
+use crate::data::{Dataset, Grid, Labels, LazyDataset, Memory, ModelFile, Split};
 use crate::gpu::Gpu;
 use crate::nn::{self, Budget, Objective, TrainingReport, UNet, UNetShape};
 use crate::ops::Random;
@@ -35,6 +36,16 @@ impl TrainOptions {
     /// The recipe that was given, or else the preset's for `seconds` of training.
     pub fn recipe_for(&self, gpu: &Gpu, history: &Dataset, seconds: f64) -> PriorRecipe {
         self.recipe.clone().unwrap_or_else(|| self.preset.recipe(gpu, history, seconds))
+    }
+
+    /// These options, with what they leave open taken from the run that is being resumed.
+    pub(crate) fn resumed(&self, progress: &dyn Progress) -> Result<Self> {
+        let (recipe, budget) = nn::unfinished(progress)?.unzip();
+        Ok(Self {
+            recipe: self.recipe.clone().or(recipe),
+            budget: self.budget.or(budget),
+            ..self.clone()
+        })
     }
 }
 
@@ -103,7 +114,8 @@ pub struct Prior {
 
 struct Denoising<'a> {
     prior: &'a Prior,
-    split: &'a Split,
+    split: &'a Split<'a>,
+    identity: Map<String, Value>,
 }
 
 impl Objective for Denoising<'_> {
@@ -115,30 +127,36 @@ impl Objective for Denoising<'_> {
         self.prior.micro_batch()
     }
 
-    fn inputs(&self, samples: &[usize], _: &Random) -> Vec<Tensor> {
+    fn inputs(&self, samples: &[usize], _: &Random) -> Result<Vec<Tensor>> {
         let description = &self.prior.description;
         let Split { past, held_out, .. } = self.split;
         let trajectory = |&sample: &usize| match sample.checked_sub(past.samples()) {
             None => past.trajectory(sample),
             Some(sample) => held_out.trajectory(sample),
         };
-        // A masked cell stays at its field's mean.
-        let values =
-            samples.iter().map(trajectory).flat_map(|values| description.normalise(values));
-        let values = Vec::from_iter(values.map(|value| if value.is_nan() { 0.0 } else { value }));
-        vec![Tensor::new(self.prior.gpu(), &description.batch_shape(samples.len()), &values)]
+        let mut values = Vec::new();
+        for own in samples.iter().map(trajectory) {
+            // A masked cell stays at its field's mean.
+            let own = description.normalise(&own?).into_iter();
+            values.extend(own.map(|value| if value.is_nan() { 0.0 } else { value }));
+        }
+        Ok(vec![Tensor::new(self.prior.gpu(), &description.batch_shape(samples.len()), &values)])
     }
 
     fn loss(&self, weights: &[Tensor], inputs: &[Tensor], random: &Random) -> Tensor {
         denoising_loss(&self.prior.network, weights, &inputs[0], random)
     }
+
+    fn identity(&self) -> Map<String, Value> {
+        self.identity.clone()
+    }
 }
 
 impl Prior {
     /// A prior for a history, whose network has only its starting weights.
-    pub fn untrained(gpu: &Gpu, split: &Split, shape: &UNetShape, seed: u64) -> Result<Self> {
+    pub fn untrained(gpu: &Gpu, split: &Split<'_>, shape: &UNetShape, seed: u64) -> Result<Self> {
         shape.check()?;
-        let Dataset { grid, fields, labels, .. } = &split.past;
+        let LazyDataset { grid, fields, labels, .. } = &split.past;
         let network = UNet::new(shape, &grid.extents(), fields.len());
         let description = PriorDescription {
             network: shape.clone(),
@@ -146,20 +164,21 @@ impl Prior {
             jitter: split.jitter,
             labels: labels.clone(),
             fields: fields.clone(),
-            moments: split.past.moments(),
+            moments: split.moments.clone(),
             training: None,
             tuned: HashMap::new(),
             plan: None,
         };
-        let memory = Memory::new(split, |values| description.normalise(values));
+        let memory = Memory::new(split, |values| description.normalise(values))?;
         let weights = network.parameters().initialise(gpu, seed);
         Ok(Self { description, memory, network, weights })
     }
 
-    /// Trains a prior on complete trajectories, or on windows of a long record.
-    pub fn train(
+    /// Trains a prior on complete trajectories, or on windows of a long record: a [`Dataset`], or a
+    /// [`LazyDataset`] that need not fit in memory.
+    pub fn train<'a>(
         gpu: &Gpu,
-        history: &Dataset,
+        history: impl Into<LazyDataset<'a>>,
         options: &TrainOptions,
         progress: &dyn Progress,
     ) -> Result<Self> {
@@ -169,7 +188,7 @@ impl Prior {
     /// Trains a prior on a history that is already split.
     pub fn train_on(
         gpu: &Gpu,
-        split: &Split,
+        split: &Split<'_>,
         options: &TrainOptions,
         progress: &dyn Progress,
     ) -> Result<Self> {
@@ -177,7 +196,15 @@ impl Prior {
             Some(Budget::Seconds(seconds)) => seconds,
             _ => DEFAULT_SECONDS,
         };
-        let PriorRecipe { network, training } = options.recipe_for(gpu, &split.past, seconds);
+        let options = &options.resumed(progress)?;
+        let recipe = options.recipe_for(gpu, &split.past.subset(0..0).load()?, seconds);
+        let identity = [
+            ("dataset", json!(split.digest)),
+            ("preset", json!(format!("{:?}", options.preset))),
+            ("recipe", json!(recipe)),
+        ];
+        let identity = identity.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+        let PriorRecipe { network, training } = recipe;
         let mut prior = Self::untrained(gpu, split, &network, options.seed)?;
         if split.jitter.is_some() {
             progress.note(&format!("the history is cut into windows: {}", split.past));
@@ -191,7 +218,7 @@ impl Prior {
         ));
 
         let budget = options.budget.unwrap_or(training.usual_budget(split.past.samples(), seconds));
-        let objective = Denoising { prior: &prior, split };
+        let objective = Denoising { prior: &prior, split, identity };
         let trained =
             nn::train(&objective, &prior.weights, &training, budget, options.seed, progress)?;
         prior.weights = trained.weights;

@@ -21,7 +21,7 @@ mod weak;
 
 use anyhow::{Result, ensure};
 
-use crate::data::Dataset;
+use crate::data::{Dataset, LazyDataset};
 use crate::gpu::Gpu;
 use crate::pde::{Boundary, Law, Units};
 use crate::progress::Progress;
@@ -54,6 +54,12 @@ pub struct DiscoverOptions {
     pub paper: Option<PaperRecipe>,
     /// Seeds the choice of intervals.
     pub seed: u64,
+}
+
+/// Reads as much of the start of a `history` as [`discover`] can make use of.
+pub fn sample_of(history: &LazyDataset<'_>) -> Result<Dataset> {
+    // One long trajectory, or a masked one, needs more than the usual share.
+    history.head(4 * MOST_VALUES).load()
 }
 
 /// Finds a sparse equation for `data`. Of a masked history it uses the largest box without a gap.

@@ -56,6 +56,10 @@ pub struct Options {
     pub max_groups: Option<usize>,
     /// Overrides [`Gpu::activation_budget`].
     pub activation_budget: Option<usize>,
+    /// The most bytes that tensors may take. Asking for more counts as running out of memory.
+    pub memory: Option<usize>,
+    /// The most samples that a network is given at once.
+    pub micro_batch: Option<usize>,
 }
 
 /// An adapter as `fieldwright devices` lists it.
@@ -209,6 +213,8 @@ impl Gpu {
             tuning: Tuning::open(&summary).into(),
             pipelines: Default::default(),
             pool: Default::default(),
+            exhaustion: Default::default(),
+            micro_batch: options.micro_batch.into(),
             raw,
             summary,
             options,

@@ -6,6 +6,7 @@
 mod abilities;
 mod adapter;
 mod affinity;
+mod exhaustion;
 mod launch;
 mod pipeline;
 mod pool;
@@ -17,7 +18,7 @@ mod transfer;
 mod translate;
 mod tuning;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
@@ -57,6 +58,9 @@ struct Device {
     tuning: RefCell<tuning::Tuning>,
     /// The first failure only, since later ones are its consequences.
     failure: Arc<OnceLock<String>>,
+    /// Why memory has run out, until the work is tried again with less.
+    exhaustion: RefCell<Option<String>>,
+    micro_batch: Cell<Option<usize>>,
 }
 
 impl Gpu {
@@ -140,9 +144,13 @@ impl Gpu {
     }
 
     fn health(&self) -> anyhow::Result<()> {
-        match self.0.failure.get() {
-            Some(cause) => anyhow::bail!("the device ({}) failed: {cause}", self.0.summary.name),
-            None => Ok(()),
+        let name = &self.0.summary.name;
+        match (self.0.failure.get(), &*self.0.exhaustion.borrow()) {
+            (Some(cause), _) => anyhow::bail!("the device ({name}) failed: {cause}"),
+            (_, Some(cause)) => anyhow::bail!(
+                "the device ({name}) ran out of memory: {cause}; use a smaller network or grid"
+            ),
+            _ => Ok(()),
         }
     }
 }

@@ -104,18 +104,18 @@ impl Gpu {
     fn lend(&self, bytes: usize, reuse: fn(&mut Pool, usize) -> Option<Block>) -> Buffer {
         let limit = self.0.max_binding;
         if bytes > limit {
-            self.fail(format!("a tensor needs {bytes} bytes and the limit is {limit}"));
+            self.exhaust(format!("a tensor needs {bytes} bytes and the limit is {limit}"));
         }
         let guard = if self.0.options.checked { GUARD_BYTES } else { 0 };
         let capacity = size_class(bytes + guard).min(limit);
 
         let mut pool = self.0.pool.borrow_mut();
         pool.loans += 1;
-        pool.lent_bytes += capacity;
-        pool.peak_bytes = pool.peak_bytes.max(pool.lent_bytes);
+        pool.peak_bytes = pool.peak_bytes.max(pool.lent_bytes + capacity);
         let mut block =
             reuse(&mut pool, capacity).unwrap_or_else(|| self.create(&mut pool, capacity));
         block.last_loan = pool.loans;
+        pool.lent_bytes += block.capacity;
         drop(pool);
 
         let buffer = Buffer(Rc::new(Loan { gpu: self.clone(), block, bytes }));
@@ -131,6 +131,32 @@ impl Gpu {
         if pool.trim() {
             self.0.queue.borrow_mut().forget_bind_groups();
         }
+        let mut raw = self.request(capacity, pool.held_bytes);
+        if raw.is_none() && self.health().is_ok() {
+            // Freed buffers are returned to the driver only once their last use has run.
+            self.flush();
+            pool.idle.clear();
+            pool.held_bytes = pool.lent_bytes + capacity;
+            self.0.queue.borrow_mut().forget_bind_groups();
+            self.block_on(None);
+            raw = self.request(capacity, pool.held_bytes);
+        }
+        if let Some(raw) = raw {
+            return Block { raw, id: pool.created, capacity, last_loan: 0 };
+        }
+        pool.held_bytes -= capacity;
+        self.exhaust(format!("{} MiB are in use", pool.lent_bytes >> 20));
+        // Nothing runs until the work is given up, so this stand-in is never bound.
+        let raw = self.0.queue.borrow().params.clone();
+        Block { raw, id: pool.created, capacity: 0, last_loan: 0 }
+    }
+
+    /// A new buffer of `capacity`, if the device has room for the pool to hold `total` with it.
+    fn request(&self, capacity: usize, total: usize) -> Option<wgpu::Buffer> {
+        if self.health().is_err() || self.0.options.memory.is_some_and(|most| total > most) {
+            return None;
+        }
+        let scope = self.0.raw.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
         let raw = self.0.raw.create_buffer(&wgpu::BufferDescriptor {
             label: None,
             size: capacity as u64,
@@ -139,7 +165,7 @@ impl Gpu {
                 | wgpu::BufferUsages::COPY_DST,
             mapped_at_creation: false,
         });
-        Block { raw, id: pool.created, capacity, last_loan: 0 }
+        pollster::block_on(scope.pop()).is_none().then_some(raw)
     }
 
     /// Gives back the memory that no buffer is using.

@@ -31,7 +31,7 @@ pub(super) struct Dispatch {
 pub(super) struct Queue {
     pub raw: wgpu::Queue,
     /// One slot for each dispatch of a submission.
-    params: wgpu::Buffer,
+    pub params: wgpu::Buffer,
     pending: Vec<Dispatch>,
     pending_work: f64,
     in_flight: VecDeque<wgpu::SubmissionIndex>,

@@ -46,6 +46,9 @@ impl Gpu {
     /// Copies the first buffer of each pair to the second, bit for bit.
     pub(crate) fn copy<'a>(&self, pairs: impl Iterator<Item = [&'a Buffer; 2]>) {
         self.flush();
+        if self.health().is_err() {
+            return;
+        }
         let mut encoder = self.0.raw.create_command_encoder(&Default::default());
         for [from, to] in pairs {
             let size = from.bytes() as u64;

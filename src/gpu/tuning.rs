@@ -124,7 +124,9 @@ impl Gpu {
         for scope in scopes.into_iter().rev() {
             verdict &= pollster::block_on(scope.pop()).is_none();
         }
-        self.0.tuning.borrow_mut().verdicts.insert(name, verdict);
+        if self.health().is_ok() {
+            self.0.tuning.borrow_mut().verdicts.insert(name, verdict);
+        }
         verdict
     }
 }

@@ -5,39 +5,39 @@ use itertools::izip;
 
 use super::guidance::{Guide, MAX_BATCH};
 use super::windows::{Filled, Window};
-use crate::diffusion::Prior;
-use crate::pde::{Law, TIME};
-use crate::progress::Progress;
 
-/// `count` draws of each window, in the prior's number of frames.
+/// The draws of each window, in the prior's number of frames. `before` windows came before these.
 pub(super) fn draws(
     guide: &mut Guide<'_>,
-    prior: &Prior,
-    law: Option<&Law>,
     windows: &[Window],
-    count: usize,
-    progress: &dyn Progress,
+    before: usize,
+    report: &dyn Fn(f64),
 ) -> Result<Vec<Vec<Vec<f64>>>> {
+    let (prior, count) = (guide.prior, guide.settings.draws);
     let (description, jobs) = (&prior.description, windows.len() * count);
     let frames = description.grid.times.len();
     // A batch shares its times, which matter only to an equation that reads them.
-    let reads_time = law.is_some_and(|law| law.reads_coordinate(TIME));
-    let differ = reads_time && windows.iter().any(|window| window.times != windows[0].times);
+    let differ = guide.reads_time && windows.iter().any(|window| window.times != windows[0].times);
     let most = if differ { 1 } else { prior.micro_batch().min(MAX_BATCH) };
-    let batch = jobs.div_ceil(jobs.div_ceil(most));
 
     // Draw d of window w is job w * count + d, whatever the batch that it falls in.
-    let mut drawn = vec![Vec::new(); windows.len()];
-    for first in (0..jobs).step_by(batch) {
-        let these = first..jobs.min(first + batch);
-        let readings =
-            Vec::from_iter(these.clone().flat_map(|job| windows[job / count].snapped(description)));
-        let times =
-            if reads_time { &windows[first / count].times } else { &description.grid.times };
-        let report = |done: f64| {
-            progress.update("sampling", (first as f64 + done * these.len() as f64) / jobs as f64);
-        };
-        let values = guide.draw(&readings, &times[..frames], first, &report)?;
+    let (mut drawn, mut first) = (vec![Vec::new(); windows.len()], 0);
+    while first < jobs {
+        let even = (jobs - first).div_ceil((jobs - first).div_ceil(most));
+        let (these, values) = prior.gpu().within_memory(even, |batch| {
+            let these = first..first + batch;
+            let readings = Vec::from_iter(
+                these.clone().flat_map(|job| windows[job / count].snapped(description)),
+            );
+            let times = if guide.reads_time {
+                &windows[first / count].times
+            } else {
+                &description.grid.times
+            };
+            let report = |done: f64| report((first as f64 + done * batch as f64) / jobs as f64);
+            Ok((these, guide.draw(&readings, &times[..frames], before * count + first, &report)?))
+        })?;
+        first = these.end;
         for (job, values) in izip!(these.clone(), values.chunks(values.len() / these.len())) {
             drawn[job / count].push(values.to_vec());
         }

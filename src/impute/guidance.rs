@@ -8,7 +8,7 @@ use crate::diffusion::{
     GuidanceKind, GuidanceSchedule, GuidanceSettings, Prior, heun, noise_levels,
 };
 use crate::ops::Random;
-use crate::pde::{Law, SolverSettings};
+use crate::pde::{Law, SolverSettings, TIME};
 use crate::tensor::{DType, Tape, Tensor};
 
 /// More draws at once would be no faster, and progress would show less often.
@@ -47,10 +47,12 @@ struct Readings<'a> {
 
 /// Draws from a prior under guidance.
 pub(super) struct Guide<'a> {
-    prior: &'a Prior,
+    pub prior: &'a Prior,
     physics: Option<Physics>,
+    /// Whether the equation that guides depends on the time.
+    pub reads_time: bool,
     kind: GuidanceKind,
-    settings: GuidanceSettings,
+    pub settings: GuidanceSettings,
     seed: u64,
     intervals: usize,
     failed_intervals: usize,
@@ -70,6 +72,7 @@ impl<'a> Guide<'a> {
         Ok(Self {
             prior,
             physics,
+            reads_time: law.is_some_and(|law| law.reads_coordinate(TIME)),
             kind,
             settings,
             seed,

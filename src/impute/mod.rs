@@ -1,24 +1,25 @@
 //! Fills in a field from scattered readings, by guided draws from a prior and their refinement.
 
 mod draws;
+mod filler;
 mod guidance;
 mod physics;
 mod planning;
 mod refine;
+mod trials;
 mod tune;
 mod windows;
 
 use anyhow::{Context, Result};
-use itertools::Itertools;
 
-use crate::data::{Dataset, Readings};
-use crate::diffusion::{GuidanceKind, GuidanceSettings, Method, Plan, Prior, Trust};
+use crate::data::{Dataset, LazyDataset, LazyReadings};
+use crate::diffusion::{GuidanceKind, GuidanceSettings, Method, Plan, Prior};
 use crate::pde::Law;
 use crate::progress::Progress;
+use filler::{Filler, Tally};
 use guidance::Guide;
+use planning::restored_noise;
 pub(crate) use planning::{Checked, Rehearsed};
-use planning::{normalised_noise, restored_noise};
-use refine::{Job, Refiner};
 pub use tune::{Trial, TuneOptions, tune};
 
 /// How to impute.
@@ -50,9 +51,9 @@ impl ImputeOptions {
 }
 
 /// What [`impute`] returns.
-pub struct Imputation {
+pub struct Imputation<Estimate = Dataset> {
     /// The estimate, with its spread unless it is a single guided draw.
-    pub estimate: Dataset,
+    pub estimate: Estimate,
     /// The share of the solver's intervals that failed, and so did not guide their step.
     pub failed_intervals: f64,
     /// How many draws were not finite at first, and were made again with weaker guidance.
@@ -67,15 +68,29 @@ pub struct Imputation {
     pub unlike: Vec<usize>,
 }
 
-/// Estimates the whole of each trajectory from its readings: a [`Readings`], or a [`Dataset`] that is
-/// NaN where nothing was seen.
-pub fn impute(
+/// Estimates the whole of each trajectory from its readings: [`Readings`](crate::data::Readings), or
+/// a [`Dataset`] that is NaN where nothing was seen.
+pub fn impute<'a>(
     prior: &Prior,
     law: Option<&Law>,
-    observed: impl Into<Readings>,
+    observed: impl Into<LazyReadings<'a>>,
     options: &ImputeOptions,
     progress: &dyn Progress,
 ) -> Result<Imputation> {
+    let Imputation { estimate, failed_intervals, retried_draws, failed_draws, plan, noise, unlike } =
+        impute_lazily(prior, law, &observed.into(), options, progress)?;
+    let estimate = estimate.load()?;
+    Ok(Imputation { estimate, failed_intervals, retried_draws, failed_draws, plan, noise, unlike })
+}
+
+/// The same for readings and a result that need not fit in memory.
+pub fn impute_lazily(
+    prior: &Prior,
+    law: Option<&Law>,
+    observed: &LazyReadings<'_>,
+    options: &ImputeOptions,
+    progress: &dyn Progress,
+) -> Result<Imputation<LazyDataset<'static>>> {
     let kind = options.kind(law);
     let settings = options.settings.unwrap_or_else(|| prior.guidance(kind));
     settings.check()?;
@@ -83,62 +98,35 @@ pub fn impute(
         GuidanceKind::None => None,
         _ => Some(law.context("guidance by an equation needs one; give --equation")?),
     };
-    let checked = Checked::new(prior, law, observed.into())?;
+    let checked = Checked::first(prior, law, observed)?;
     let plan =
         if options.no_refine { None } else { plan(&checked, prior, law, options, progress)? };
-    let Checked { mut windows, mut all } = checked;
-    // Only a trajectory's first frame is like the history's first frames, and the solver gives the rest.
-    let is_hard = matches!(plan, Some(Plan { method: Method::Fit { trust: Trust::Hard, .. }, .. }));
-    if is_hard && prior.description.jitter.is_none() {
-        windows = windows.undivided();
-        all = windows.all();
-    }
+    drop(checked);
+    let guide = Guide::new(prior, guiding, kind, settings, options.seed)?;
+    let mut filler =
+        Filler { prior, law, options, plan: plan.as_ref(), guide, tally: Tally::default() };
+    let estimate = LazyDataset::join(observed.parts().map(|part| {
+        let (part, before) = (part?, filler.tally.samples as f64);
+        let count = part.samples.len() as f64;
+        let report = |task: &str, done: f64| {
+            progress.update(task, (before + done * count) / observed.samples() as f64);
+        };
+        filler.fill(Checked::new(prior, law, part)?, &report)
+    }))?;
 
-    let mut guide = Guide::new(prior, guiding, kind, settings, options.seed)?;
-    let needs_draws =
-        plan.as_ref().is_none_or(|plan| matches!(plan.method, Method::Draws | Method::Fit { .. }));
-    let drawn = match needs_draws {
-        true => draws::draws(&mut guide, prior, guiding, &all, settings.draws, progress)?,
-        false => Vec::new(),
-    };
-    let (mut noise, mut failed_draws, mut unlike) = (None, 0, Vec::new());
-    let filled = match plan.as_ref().filter(|plan| plan.method != Method::Draws) {
-        None => {
-            drawn.into_iter().map(|draws| draws::summarise(draws, options.keep_draws)).collect()
-        }
-        Some(plan) => {
-            // A fit estimates the noise again, from all of the readings.
-            let is_known =
-                plan.given_noise.is_some() || matches!(plan.method, Method::Kriging { .. });
-            let least =
-                normalised_noise(prior, &plan.noise).into_iter().map(|n| n * f64::from(is_known));
-            let job = Job {
-                method: plan.method,
-                noise: &Vec::from_iter(least),
-                starts: &drawn,
-                draws: Some((settings.draws * usize::from(options.keep_draws), plan.calibration)),
-                seed: options.seed,
-            };
-            let refiner = Refiner::new(prior, law, all[0].times.len(), false)?;
-            let (filled, level, failed) =
-                refiner.fill(&all, &job, &|done| progress.update("refining", done))?;
-            let estimated = || restored_noise(prior, &vec![level; job.noise.len()]);
-            (noise, failed_draws) =
-                (plan.given_noise.clone().or_else(|| (level > 0.0).then(estimated)), failed);
-            let samples = all.chunks(all.len() / windows.readings.samples.len());
-            let known = job.noise.iter().copied().fold(0.0, f64::max);
-            unlike =
-                samples.positions(|own| own.iter().any(|w| refiner.is_unlike(w, known))).collect();
-            filled
-        }
-    };
+    let Filler { guide, tally: Tally { samples, noise, failed_draws, unlike, .. }, .. } = filler;
+    let levels = vec![noise / samples as f64; prior.description.fields.len()];
+    let given = plan
+        .as_ref()
+        .filter(|plan| plan.method != Method::Draws)
+        .and_then(|plan| plan.given_noise.clone());
     Ok(Imputation {
-        estimate: windows.assemble(&all, &filled, prior),
+        estimate,
         failed_intervals: guide.failed_share(),
         retried_draws: guide.retried,
         failed_draws,
+        noise: given.or_else(|| (noise > 0.0).then(|| restored_noise(prior, &levels))),
         plan,
-        noise,
         unlike,
     })
 }

@@ -5,7 +5,7 @@ use itertools::{Itertools, izip};
 
 use super::refine::{Refiner, Rehearsal, check_places};
 use super::windows::{Window, Windows};
-use crate::data::{Dataset, Readings};
+use crate::data::{Dataset, LazyReadings, Readings};
 use crate::diffusion::{Plan, Prior};
 use crate::pde::Law;
 use crate::progress::Progress;
@@ -38,6 +38,13 @@ pub(super) fn restored_noise(prior: &Prior, noise: &[f64]) -> Vec<f64> {
         .collect()
 }
 
+fn first_part(readings: &LazyReadings<'_>) -> Result<Readings> {
+    let has_some = |part: Readings| part.samples.iter().any(|own| !own.is_empty());
+    let has_some = readings.parts().process_results(|mut parts| parts.any(has_some))?;
+    ensure!(has_some, "there are no readings at all");
+    readings.first_part()
+}
+
 impl Checked {
     pub fn new(prior: &Prior, law: Option<&Law>, readings: Readings) -> Result<Self> {
         let is_masked = prior.memory.past.mask().contains(&true);
@@ -51,9 +58,19 @@ impl Checked {
         Ok(Self { windows, all })
     }
 
+    /// The first part of `readings`, which the plan is made for.
+    pub fn first(prior: &Prior, law: Option<&Law>, readings: &LazyReadings<'_>) -> Result<Self> {
+        Self::new(prior, law, first_part(readings)?)
+    }
+
     /// The checks that need no equation, which can be made before one is sought.
-    pub fn match_history(prior: &Prior, readings: &Readings) -> Result<()> {
-        Windows::new(readings.clone(), prior).map(drop)
+    pub fn match_history(prior: &Prior, readings: &LazyReadings<'_>) -> Result<()> {
+        Windows::new(first_part(readings)?, prior).map(drop)
+    }
+
+    /// How many trajectories they are of.
+    pub fn samples(&self) -> usize {
+        self.windows.readings.samples.len()
     }
 
     /// How many trajectories of the prior's length cover the readings.
@@ -97,8 +114,7 @@ impl Checked {
         };
         ensure!(noise.is_none_or(is_valid), "the noise must be zero or more in each field");
         let refiner = Refiner::new(prior, law, description.grid.times.len(), true)?;
-        let is_long =
-            self.count() > self.windows.readings.samples.len() && description.jitter.is_none();
+        let is_long = self.count() > self.samples() && description.jitter.is_none();
         let Some(mut rehearsal) = Rehearsal::new(refiner, &self.all, is_long, seed) else {
             return Ok(None);
         };

@@ -5,7 +5,9 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use rand::{SeedableRng, rngs::ChaCha8Rng};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
+use super::trials::Trials;
 use super::{ImputeOptions, impute};
 use crate::data::{Dataset, score};
 use crate::diffusion::{GuidanceKind, GuidanceSettings, Prior, noise_levels};
@@ -60,6 +62,8 @@ fn settings_at(start: GuidanceSettings, point: Point) -> GuidanceSettings {
 }
 
 /// Imputes `observed` under various settings, and returns the trial that came closest to `truth`.
+///
+/// It keeps its trials, and resumes after them, as [`Progress::checkpoints`] says.
 pub fn tune(
     prior: &Prior,
     law: Option<&Law>,
@@ -69,7 +73,10 @@ pub fn tune(
     progress: &dyn Progress,
 ) -> Result<Trial> {
     let TuneOptions { kind, start, trials, seconds, seed } = *options;
-    let began = Instant::now();
+    let values = [observed, truth].map(|data| crc32fast::hash(bytemuck::cast_slice(data.flat())));
+    let request =
+        json!([kind, start, seed, values, law.map(Law::to_string), prior.description.training]);
+    let mut kept = Trials::open(request, progress)?;
     let attempt = |point: Point| -> Result<Trial> {
         let (settings, clock) = (settings_at(start, point), Instant::now());
         let single = Some(GuidanceSettings { draws: 1, ..settings });
@@ -80,10 +87,15 @@ pub fn tune(
             seed,
             ..Default::default()
         };
-        let estimate = impute(prior, law, observed, &options, &())?.estimate;
+        let relative_l2 = match impute(prior, law, observed, &options, &()) {
+            Ok(imputation) => score(&imputation.estimate, truth, None)?.relative_l2,
+            // The first trial shows what is wrong with the inputs. Later ones have bad settings.
+            Err(_) if point != Point::default() && prior.gpu().wait().is_ok() => f64::MAX,
+            Err(error) => return Err(error),
+        };
         Ok(Trial {
             settings,
-            relative_l2: score(&estimate, truth, None)?.relative_l2,
+            relative_l2,
             seconds_per_draw: clock.elapsed().as_secs_f64() / observed.samples() as f64,
         })
     };
@@ -98,7 +110,7 @@ pub fn tune(
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let (mut point, mut tried) = (Point::default(), Vec::<(Point, Trial)>::new());
     loop {
-        let trial = attempt(point)?;
+        let trial = kept.trial(tried.len(), || attempt(point))?;
         for (optimiser, value) in optimisers.iter_mut().zip(point) {
             optimiser.tell(value, trial.relative_l2)?;
         }
@@ -106,7 +118,8 @@ pub fn tune(
         let best = tried.iter().min_by(|a, b| a.1.relative_l2.total_cmp(&b.1.relative_l2));
         let &(best_point, best) = best.context("there has been a trial")?;
 
-        let elapsed = began.elapsed().as_secs_f64();
+        let elapsed = tried.iter().map(|(_, own)| own.seconds_per_draw).sum::<f64>()
+            * observed.samples() as f64;
         progress
             .update("tuning", (elapsed / seconds).max(tried.len() as f64 / trials as f64).min(1.0));
         if tried.len() >= trials

@@ -46,8 +46,9 @@ pub(super) struct Windows {
 }
 
 /// `readings` in the prior's fields and normalisation.
-fn normalised(mut readings: Readings, prior: &Prior) -> Result<Readings> {
+fn normalised(readings: Readings, prior: &Prior) -> Result<Readings> {
     let PriorDescription { grid, fields, labels, .. } = &prior.description;
+    let mut readings = readings.directed_as(grid);
     grid.check_same_space(&readings.grid).context(MISMATCH)?;
     labels.check_same_units(&readings.labels).context(MISMATCH)?;
     let numbers: Option<Vec<_>> =
@@ -56,7 +57,7 @@ fn normalised(mut readings: Readings, prior: &Prior) -> Result<Readings> {
         let [ours, theirs] = [fields, &readings.fields].map(|names| names.join(", "));
         format!("{MISMATCH}: one has the fields {ours} and the other {theirs}; pick and rename them with --field NEW=OLD")
     })?;
-    ensure!(readings.samples.iter().any(|own| !own.is_empty()), "there are no readings at all");
+
     let normalisation = prior.description.normalisation().collect_vec();
     for reading in readings.samples.iter_mut().flatten() {
         ensure!(reading.value.is_finite(), "a reading is infinite");

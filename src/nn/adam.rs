@@ -75,6 +75,16 @@ impl Adam {
         &self.averages
     }
 
+    /// Every tensor that one step leaves for the next.
+    pub(super) fn state(&self) -> impl Iterator<Item = &Tensor> {
+        itertools::chain!(
+            &self.weights,
+            &self.averages,
+            self.moments.as_flattened(),
+            [&self.verdict]
+        )
+    }
+
     /// How many steps were skipped because a gradient was not finite.
     pub fn skipped(&self) -> Result<usize> {
         Ok(self.verdict.gpu().read::<u32>(self.verdict.as_ref())?[1] as usize)

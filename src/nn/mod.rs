@@ -4,19 +4,22 @@
 //! weights being trained, on their average, and on or off a tape.
 
 mod adam;
+mod checkpoint;
 mod dit;
 mod layers;
 mod parameters;
 mod patches;
 mod schedule;
+mod step;
 mod train;
 mod unet;
 
 pub use adam::{Adam, AdamSettings};
+pub(crate) use checkpoint::unfinished;
 pub use dit::{DiT, DiTShape, Domain, cell_centres};
 pub use layers::{Conv, Linear, ResidualBlock, Scope, SelfAttention};
 pub use parameters::{Init, Parameters};
 pub use schedule::{Budget, Schedule};
-pub use train::{Objective, Trained, TrainingRecipe, TrainingReport, train};
-pub(crate) use train::{Stepper, VALIDATION_STEP, validation_loss};
+pub(crate) use step::{Batch, Stepper, VALIDATION_STEP};
+pub use train::{Objective, TRAINING, Trained, TrainingRecipe, TrainingReport, train};
 pub use unet::{UNet, UNetShape};

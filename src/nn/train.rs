@@ -1,19 +1,24 @@
-//! The one training loop. A step is: accumulate over micro-batches, check, clip, commit.
-
-use std::time::Instant;
+//! The one training loop: steps, validation, and checkpoints between them.
 
 use anyhow::{Result, ensure};
+use itertools::izip;
 use rand::{SeedableRng, rngs::ChaCha8Rng, seq::SliceRandom};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
+use super::checkpoint::{Keeper, Standing};
 use super::schedule::Pace;
-use super::{Adam, AdamSettings, Budget, Schedule};
+use super::{AdamSettings, Batch, Budget, Schedule, Stepper, VALIDATION_STEP};
 use crate::ops::Random;
 use crate::progress::Progress;
-use crate::tensor::{Recorded, Tape, Tensor};
+use crate::tensor::Tensor;
 
-/// Validation draws its noise at a step that training never reaches, the same each time.
-pub(crate) const VALIDATION_STEP: usize = u32::MAX as usize;
+/// The task that [`Progress::update`] hears of. Its fraction is below one until nothing can be lost.
+pub const TRAINING: &str = "training";
+/// A loss this many times that of the starting weights has diverged.
+const DIVERGED: f64 = 1e3;
+/// Among fewer steps than this, half may be skipped by chance.
+const FEW_STEPS: usize = 20;
 /// At least this many draws make a validation loss, with held-out samples repeated if need be.
 const VALIDATION_DRAWS: usize = 64;
 /// Training sees at least this many times as many samples between validations.
@@ -28,11 +33,16 @@ pub trait Objective {
     fn micro_batch(&self) -> usize;
 
     /// Uploads what the loss needs of `samples`.
-    fn inputs(&self, samples: &[usize], random: &Random) -> Vec<Tensor>;
+    fn inputs(&self, samples: &[usize], random: &Random) -> Result<Vec<Tensor>>;
 
     /// The sum of the samples' losses. Steps are replayed from a recording, so it must depend on
     /// nothing that changes but its arguments.
     fn loss(&self, weights: &[Tensor], inputs: &[Tensor], random: &Random) -> Tensor;
+
+    /// What must be the same for a run to resume another, such as a checksum of the data.
+    fn identity(&self) -> Map<String, Value> {
+        Map::new()
+    }
 }
 
 /// The hyperparameters of training.
@@ -72,7 +82,7 @@ pub struct TrainingReport {
     pub skipped: usize,
     /// The loss of the returned weights: on held-out samples, if there are any.
     pub loss: f64,
-    /// Wall time.
+    /// Wall time, over all sittings of a run that was resumed.
     pub seconds: f64,
 }
 
@@ -95,84 +105,113 @@ fn sample_order(samples: usize, seed: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Each micro-batch of `batch`, with the random numbers of its samples.
-fn micro_batches<'a>(
-    objective: &dyn Objective,
-    like: &'a Tensor,
-    batch: &'a [usize],
+/// A run that is under way.
+struct Run<'a> {
+    objective: &'a dyn Objective,
+    recipe: &'a TrainingRecipe,
     seed: u64,
-    step: usize,
-) -> impl Iterator<Item = (&'a [usize], Random)> + use<'a> {
-    let size = batch.len().div_ceil(batch.len().div_ceil(objective.micro_batch()));
-    let parts = batch.chunks(size).enumerate();
-    parts.map(move |(part, samples)| (samples, Random::new(like.gpu(), seed, step, part * size)))
+    stepper: Stepper,
+    /// The averaged weights from when they did best.
+    best: Vec<Tensor>,
+    standing: Standing,
+    /// The samples that judge it: held-out ones, or else those that it trains on.
+    validation: Vec<usize>,
 }
 
-/// The optimiser, and the recording of its step.
-pub(crate) struct Stepper {
-    pub adam: Adam,
-    recorded: Recorded,
-}
-
-impl Stepper {
-    pub fn new(weights: &[Tensor], settings: AdamSettings) -> Self {
-        Self { adam: Adam::new(weights, settings), recorded: Recorded::default() }
+impl Run<'_> {
+    fn tensors(&self) -> Vec<&Tensor> {
+        self.stepper.adam.state().chain(&self.best).collect()
     }
 
-    /// Takes step number `step`, on the samples of `batch`.
-    pub fn step(
-        &mut self,
-        objective: &dyn Objective,
-        batch: &[usize],
-        seed: u64,
-        step: usize,
-        rate: f64,
-    ) {
-        let Self { adam, recorded } = self;
-        let rate = Tensor::new(adam.weights()[0].gpu(), &[], &[rate as f32]);
-        let gradients = |inputs: &[Tensor], random: &Random| {
-            let tape = Tape::new();
-            let weights = tape.watch_all(adam.weights());
-            let loss = objective.loss(&weights, inputs, random) / batch.len() as f64;
-            tape.gradients(&loss, &weights)
-        };
-        let parts = Vec::from_iter(micro_batches(objective, &rate, batch, seed, step));
-        if let [(samples, random)] = &parts[..] {
-            let mut inputs = vec![rate.clone(), random.device_key().clone()];
-            inputs.extend(objective.inputs(samples, random));
-            return recorded.run(&inputs, |inputs| {
-                adam.commit(
-                    &gradients(&inputs[2..], &random.with_device_key(&inputs[1])),
-                    &inputs[0],
-                );
-            });
+    /// The loss on the first `count` samples of the validation.
+    fn loss(&self, weights: &[Tensor], count: usize) -> Result<f64> {
+        let samples = &self.validation[..count.min(self.validation.len())];
+        Batch { samples, seed: self.seed, step: VALIDATION_STEP }.loss(self.objective, weights)
+    }
+
+    fn diverged(&self) -> String {
+        format!(
+            "training diverged by step {}; lower the learning rate with --recipe",
+            self.standing.step
+        )
+    }
+
+    /// Fails if the weights have gone wrong, so that they replace nothing.
+    fn check_sound(&self, is_over: bool) -> Result<()> {
+        let Standing { step, first_loss, .. } = self.standing;
+        let loss = self.loss(self.stepper.adam.weights(), self.recipe.batch)?;
+        let is_moving = self.stepper.adam.skipped()? <= step / 2 || (step < FEW_STEPS && !is_over);
+        ensure!(loss - first_loss <= DIVERGED * first_loss.abs() && is_moving, self.diverged());
+        Ok(())
+    }
+
+    fn validate(&mut self) -> Result<()> {
+        let (averages, step) = (self.stepper.adam.averages(), self.standing.step);
+        let loss = self.loss(averages, usize::MAX)?;
+        ensure!(loss.is_finite(), self.diverged());
+        if self.standing.best.is_none_or(|(best, _)| loss < best - self.recipe.tolerance) {
+            averages[0]
+                .gpu()
+                .copy(izip!(averages, &self.best).map(|(from, to)| [from.as_ref(), to.as_ref()]));
+            self.standing.best = Some((loss, step));
         }
-        // A batch that fills the device's memory also hides the host's time.
-        let parts = parts
-            .iter()
-            .map(|(samples, random)| gradients(&objective.inputs(samples, random), random));
-        let add = |sum: Vec<Tensor>, part| {
-            sum.into_iter().zip(part).map(|(a, b): (_, Tensor)| a + b).collect()
-        };
-        adam.commit(&parts.reduce(add).expect("a batch is not empty"), &rate);
+        self.standing.judged = step;
+        Ok(())
     }
-}
 
-/// The loss on the held-out samples, or on the training ones if there are none.
-pub(crate) fn validation_loss(
-    objective: &dyn Objective,
-    weights: &[Tensor],
-    batch: &[usize],
-    seed: u64,
-) -> Result<f64> {
-    let parts = micro_batches(objective, &weights[0], batch, seed, VALIDATION_STEP);
-    let losses = parts.map(|(samples, random)| {
-        objective.loss(weights, &objective.inputs(samples, &random), &random).item()
-    });
-    Ok(losses.sum::<Result<f64>>()? / batch.len() as f64)
+    fn is_out_of_patience(&self) -> bool {
+        let Standing { judged, best, .. } = self.standing;
+        let epochs_since = |step| (judged - step) * self.recipe.batch / self.objective.samples()[0];
+        best.zip(self.recipe.patience).is_some_and(|((_, step), most)| epochs_since(step) >= most)
+    }
+
+    fn go_on(&mut self, mut keeper: Option<&mut Keeper>, progress: &dyn Progress) -> Result<()> {
+        let (samples, batch) = (self.objective.samples()[0], self.recipe.batch);
+        let interval = samples.max(TRAINING_PER_VALIDATION * self.validation.len()).div_ceil(batch);
+        let mut order = sample_order(samples, self.seed).skip(self.standing.step * batch);
+        loop {
+            let step = self.standing.step;
+            let is_last = self.standing.pace.steps == Some(step);
+            if step > self.standing.judged && (step.is_multiple_of(interval) || is_last) {
+                self.validate()?;
+            }
+            let (is_over, stops) = (is_last || self.is_out_of_patience(), progress.should_stop());
+            let wants = |keeper: &&mut Keeper| {
+                keeper.saved != Some(step) && (is_over || stops || keeper.is_due())
+            };
+            let keeper = keeper.as_deref_mut().filter(wants);
+            if is_over || keeper.is_some() {
+                self.check_sound(is_over)?;
+            }
+            keeper.map_or(Ok(()), |keeper| keeper.save(&self.standing, &self.tensors()))?;
+            if is_over {
+                return Ok(());
+            }
+            ensure!(!stops, "training was interrupted");
+
+            let samples = Vec::from_iter(order.by_ref().take(batch));
+            let rate = self.recipe.schedule.rate(step, self.standing.pace.steps);
+            self.stepper.step(
+                self.objective,
+                Batch { samples: &samples, seed: self.seed, step },
+                rate,
+            )?;
+            self.standing.step += 1;
+            let done = self.standing.pace.advance(&self.recipe.schedule, step + 1);
+            progress.update(TRAINING, done.min(0.999));
+            let limit = self.best[0].gpu().micro_batch_limit();
+            if let Some(most) = limit.filter(|_| limit != self.standing.micro_batch) {
+                progress
+                    .note(&format!("device memory ran out, so batches now go in parts of {most}"));
+                self.standing.micro_batch = limit;
+            }
+        }
+    }
 }
 
 /// Trains a copy of `weights` for `objective`. Weights that are given away are freed at once.
+///
+/// It keeps checkpoints, and resumes from one, as [`Progress::checkpoints`] says.
 pub fn train(
     objective: &dyn Objective,
     weights: impl AsRef<[Tensor]>,
@@ -181,50 +220,61 @@ pub fn train(
     seed: u64,
     progress: &dyn Progress,
 ) -> Result<Trained> {
-    let began = Instant::now();
     let [samples, held_out] = objective.samples();
-    ensure!(recipe.batch > 0 && budget != Budget::Steps(0), "training needs a batch and a step");
+    ensure!(
+        samples > 0 && recipe.batch > 0 && budget != Budget::Steps(0),
+        "training needs a sample, a batch and a step"
+    );
     let judged = if held_out > 0 { samples..samples + held_out } else { 0..samples };
     let mut draws = held_out.max(VALIDATION_DRAWS.min(8 * samples));
     if let Budget::Steps(steps) = budget {
         draws = draws.min(steps.saturating_mul(recipe.batch).div_ceil(TRAINING_PER_VALIDATION));
     }
-    let validation: Vec<usize> = judged.cycle().take(draws).collect();
-    let interval = samples.max(TRAINING_PER_VALIDATION * draws).div_ceil(recipe.batch);
-
-    let mut stepper = Stepper::new(weights.as_ref(), recipe.adam);
+    let (gpu, mut identity) = (weights.as_ref()[0].gpu().clone(), objective.identity());
+    identity.extend([("seed".into(), seed.into()), ("number of samples".into(), samples.into())]);
+    let (pace, micro_batch) = (Pace::new(budget), gpu.micro_batch_limit());
+    let mut run = Run {
+        objective,
+        recipe,
+        seed,
+        stepper: Stepper::new(weights.as_ref(), recipe.adam),
+        best: weights.as_ref().iter().map(Tensor::duplicate).collect(),
+        standing: Standing {
+            identity,
+            step: 0,
+            pace,
+            first_loss: 0.0,
+            judged: 0,
+            best: None,
+            micro_batch,
+        },
+        validation: judged.cycle().take(draws).collect(),
+    };
     drop(weights);
-    let mut pace = Pace::new(recipe.schedule, budget);
-    let mut order = sample_order(samples, seed);
-    let (mut best, mut best_loss, mut best_step) = (Vec::new(), f64::INFINITY, 0);
-    let mut step = 0;
-    while pace.steps != Some(step) {
-        let batch: Vec<usize> = order.by_ref().take(recipe.batch).collect();
-        let rate = recipe.schedule.rate(step, pace.steps);
-        stepper.step(objective, &batch, seed, step, rate);
-        step += 1;
-        progress.update("training", pace.advance(step));
 
-        if step % interval == 0 || pace.steps == Some(step) {
-            let loss = validation_loss(objective, stepper.adam.averages(), &validation, seed)?;
-            if loss < best_loss - recipe.tolerance {
-                best = stepper.adam.averages().iter().map(Tensor::duplicate).collect();
-                (best_loss, best_step) = (loss, step);
-            }
-            let epochs_since = (step - best_step) * recipe.batch / samples;
-            if recipe.patience.is_some_and(|patience| epochs_since >= patience) {
-                break;
-            }
-        }
+    let mut keeper = Keeper::new(progress);
+    let resumed =
+        keeper.as_mut().map(|own| own.resume(&run.standing.identity, &run.tensors(), progress));
+    if let Some(saved) = resumed.transpose()?.flatten() {
+        // Other micro-batches would round differently.
+        saved.micro_batch.inspect(|&most| gpu.limit_micro_batch(most));
+        let (pace, micro_batch) =
+            (saved.pace.resumed(budget, saved.step)?, gpu.micro_batch_limit());
+        run.standing = Standing { pace, micro_batch, ..saved };
+    } else {
+        run.standing.first_loss = run.loss(&run.best, recipe.batch)?;
+        ensure!(run.standing.first_loss.is_finite(), "the loss is not finite even before training");
     }
-    let skipped = stepper.adam.skipped()?;
-    ensure!(
-        best_loss.is_finite() && skipped <= step / 2,
-        "training diverged; lower the learning rate with --recipe"
-    );
-    let seconds = began.elapsed().as_secs_f64();
-    Ok(Trained {
-        weights: best,
-        report: TrainingReport { steps: step, skipped, loss: best_loss, seconds },
-    })
+    if let Err(error) = run.go_on(keeper.as_mut(), progress) {
+        return Err(match keeper {
+            Some(keeper) => keeper.explain(error),
+            None => error,
+        });
+    }
+    progress.update(TRAINING, 1.0);
+    let Standing { step: steps, best, pace, .. } = run.standing;
+    let (loss, _) = best.expect("a run ends after a validation");
+    let report =
+        TrainingReport { steps, skipped: run.stepper.adam.skipped()?, loss, seconds: pace.spent };
+    Ok(Trained { weights: run.best, report })
 }

@@ -1,17 +1,14 @@
-//! A system of equations with its discretisation, and its TOML file.
-
-use std::io::Write;
-use std::path::Path;
+//! A system of equations with its discretisation.
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::parse::is_name;
 use super::term::write_sum;
 use super::{Atom, Factor, Term, parse_polynomial};
-use crate::assets;
-use crate::data::{AXIS_NAMES, Dataset, write_atomically};
+use crate::data::Dataset;
 
 /// The orders of accuracy that central differences can have.
 pub const ACCURACIES: [usize; 4] = [2, 4, 6, 8];
@@ -21,10 +18,13 @@ pub const ACCURACIES: [usize; 4] = [2, 4, 6, 8];
 #[serde(rename_all = "kebab-case")]
 pub enum Boundary {
     /// The last point is next to the first.
+    #[serde(alias = "Periodic", alias = "PERIODIC")]
     Periodic,
     /// The end points keep their initial values.
+    #[serde(alias = "Fixed", alias = "FIXED")]
     Fixed,
     /// The slope at the end points is zero.
+    #[serde(alias = "Zero-flux", alias = "Zero-Flux", alias = "ZERO-FLUX", alias = "zero_flux")]
     ZeroFlux,
 }
 
@@ -86,71 +86,7 @@ pub struct Law {
     pub accuracy: usize,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct LawFile {
-    boundary: Boundaries,
-    #[serde(default)]
-    repeated_end: Vec<String>,
-    accuracy: Option<usize>,
-    equations: IndexMap<String, String>,
-}
-
-impl std::str::FromStr for Law {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let LawFile { boundary, repeated_end, accuracy, equations } = toml::from_str(text)?;
-        ensure!(
-            repeated_end.iter().all(|axis| AXIS_NAMES.contains(&axis.as_str())),
-            "repeated_end may list only x and y"
-        );
-        let repeated_end = AXIS_NAMES.map(|axis| repeated_end.iter().any(|listed| listed == axis));
-        let accuracy = accuracy.unwrap_or(2);
-        ensure!(ACCURACIES.contains(&accuracy), "the accuracy must be one of {ACCURACIES:?}");
-        ensure!(!equations.is_empty(), "[equations] is empty");
-        let fields: Vec<String> = equations.keys().cloned().collect();
-        Self::check_names(&fields)?;
-        let (mut terms, mut coefficients) = (Vec::new(), Vec::new());
-        for (field, (name, text)) in equations.iter().enumerate() {
-            let polynomial = parse_polynomial(text, &fields);
-            for (monomial, value) in
-                polynomial.with_context(|| format!("the equation of {name}"))?
-            {
-                terms.push(Term { field, monomial });
-                coefficients.push(value);
-            }
-        }
-        Ok(Self { fields, terms, coefficients, boundary, repeated_end, accuracy })
-    }
-}
-
 impl Law {
-    /// Reads an equation file, or a built-in equation by name.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let text = assets::file_or_built_in(&assets::EQUATIONS, path)?;
-        text.parse().with_context(|| format!("cannot read {}", path.display()))
-    }
-
-    /// Writes the equation file, with every digit of the coefficients.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let equations: toml::Table = (self.fields.iter().enumerate())
-            .map(|(field, name)| {
-                (name.clone(), self.right_side(field, |v| format!("{v:?}")).into())
-            })
-            .collect();
-        let Self { boundary, accuracy, .. } = self;
-        let mut text = format!("boundary = {boundary}\n");
-        if self.repeats_end(0) || self.repeats_end(1) {
-            let axes =
-                Vec::from_iter((0..2).filter(|&i| self.repeats_end(i)).map(|i| AXIS_NAMES[i]));
-            text += &format!("repeated_end = {axes:?}\n");
-        }
-        text += &format!("accuracy = {accuracy}\n\n[equations]\n{equations}");
-        write_atomically(path.as_ref(), |file| Ok(file.write_all(text.as_bytes())?))
-    }
-
     /// Fails unless each of `fields` can be written in an equation, and read back as itself.
     pub fn check_names(fields: &[String]) -> Result<()> {
         for name in fields {
@@ -168,9 +104,14 @@ impl Law {
 
     /// The same law with its fields numbered as in `fields`, which must be the same set.
     pub fn for_fields(&self, fields: &[String]) -> Result<Self> {
-        let numbers: Option<Vec<usize>> =
-            self.fields.iter().map(|own| fields.iter().position(|name| name == own)).collect();
-        let numbers = numbers.filter(|numbers| numbers.len() == fields.len()).with_context(|| {
+        let number = |own: &String| {
+            let in_any_case = || fields.iter().position(|name| name.eq_ignore_ascii_case(own));
+            fields.iter().position(|name| name == own).or_else(in_any_case)
+        };
+        let numbers: Option<Vec<usize>> = self.fields.iter().map(number).collect();
+        let is_whole =
+            |numbers: &Vec<usize>| (0..fields.len()).eq(numbers.iter().copied().sorted());
+        let numbers = numbers.filter(is_whole).with_context(|| {
             format!(
                 "the equation is for {} and the data holds {}; pick and rename with --field NEW=OLD",
                 self.fields.join(", "),
@@ -233,7 +174,7 @@ impl Law {
         named
     }
 
-    fn right_side(&self, field: usize, number: impl Fn(f64) -> String) -> String {
+    pub(super) fn right_side(&self, field: usize, number: impl Fn(f64) -> String) -> String {
         write_sum(
             self.named_terms().swap_remove_index(field).into_iter().flat_map(|(_, terms)| terms),
             |value| Some(number(value)),

@@ -2,6 +2,7 @@
 
 mod embedding;
 mod law;
+mod law_file;
 mod lookahead;
 mod lowering;
 mod parse;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::data::write_atomically;
+use crate::progress::{Checkpoints, Progress};
 
 pub(super) struct Folder<'a>(pub &'a Path);
 
@@ -36,6 +37,19 @@ impl<'a> Folder<'a> {
             make(&path)?;
         }
         Ok(path)
+    }
+
+    /// Runs the stage `name`, which goes on from its checkpoints if it was cut short.
+    pub fn resuming<T>(
+        &self,
+        name: &str,
+        progress: &dyn Progress,
+        stage: impl FnOnce(&dyn Progress) -> Result<T>,
+    ) -> Result<T> {
+        let mut checkpoints = Checkpoints::beside(self.0.join(name), true);
+        checkpoints.resume = checkpoints.training.exists() || checkpoints.tuning.exists();
+        let outcome = stage(&checkpoints.around(progress))?;
+        checkpoints.remove().map(|()| outcome)
     }
 
     /// The value that is kept as `name`, which `make` gives first if there is none.

@@ -101,8 +101,11 @@ impl Experiment {
         let mut rows = Vec::new();
         for (model, kind, is_true) in MODELS {
             let law = if is_true { self.system.law() } else { found.clone() };
-            let tuned: Trial = folder.record(&format!("{model}-tuned"), || {
-                stages.tune(&prior, &law, kind, &validation)
+            let name = format!("{model}-tuned");
+            let tuned: Trial = folder.resuming(&name, progress, |progress| {
+                folder.record(&name, || {
+                    Stages { progress, ..stages }.tune(&prior, &law, kind, &validation)
+                })
             })?;
             let options = ImputeOptions {
                 guidance: Some(kind),
@@ -171,9 +174,12 @@ impl Stages<'_> {
             budget: training_steps.map(Budget::Steps),
             seed,
         };
-        let train =
-            |path: &Path| Prior::train(self.gpu, history, &options, self.progress)?.save(path);
-        Prior::open(self.gpu, self.folder.file("prior.safetensors", train)?)
+        let path = self.folder.resuming("prior", self.progress, |progress| {
+            self.folder.file("prior.safetensors", |path| {
+                Prior::train(self.gpu, history, &options, progress)?.save(path)
+            })
+        });
+        Prior::open(self.gpu, path?)
     }
 
     fn tune(

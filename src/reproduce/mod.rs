@@ -1,6 +1,7 @@
 //! The two papers' experiments, each from nothing to a table beside the paper's.
 //!
-//! Each stage leaves a file, and is skipped if that file is there, so a run can be resumed.
+//! Each stage leaves a file, and is skipped if that file is there, and training and tuning keep
+//! checkpoints, so a run can be resumed.
 
 mod folder;
 mod guidance;

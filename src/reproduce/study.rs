@@ -149,8 +149,10 @@ impl Study {
             let budget = Some(Budget::Steps(self.steps));
             let options =
                 TrainOptions { size: self.size, method, recipe: None, changes, budget, seed };
-            Surrogate::train(gpu, &self.pairs(run, 0, folder, progress)?, &options, progress)?
-                .save(path)
+            let pairs = self.pairs(run, 0, folder, progress)?;
+            folder.resuming(&format!("model-{model}"), progress, |progress| {
+                Surrogate::train(gpu, &pairs, &options, progress)?.save(path)
+            })
         })?;
         let (surrogate, truth) =
             (Surrogate::open(gpu, model)?, self.pairs(run, 1, folder, progress)?);

@@ -1,12 +1,12 @@
 //! Between pairs in their own units and the tensors that the network sees.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::{Itertools, izip};
 use ndarray::{Array3, ArrayD, Axis};
 use serde::{Deserialize, Serialize};
 
 use super::Mirror;
-use crate::data::{NamedWeights, Pairs};
+use crate::data::{LazyPairs, NamedWeights, Pairs};
 use crate::gpu::Gpu;
 use crate::nn::{DiT, DiTShape, Domain};
 use crate::tensor::Tensor;
@@ -27,20 +27,45 @@ pub(super) struct Scaling {
 }
 
 impl Scaling {
-    fn of(array: &ArrayD<f64>, is_cloud: bool) -> Self {
-        let channels = Pairs::channels(array);
-        let mut mean = array.sum_axis(Axis(0));
-        if is_cloud {
-            mean = mean.sum_axis(Axis(0));
-        }
-        let count = array.len() / mean.len().max(1);
-        let mean: Vec<f32> = mean.iter().map(|sum| (sum / count as f64) as f32).collect();
-        let mut squares = vec![0.0; channels];
-        for (value, &mean, channel) in izip!(array, mean.iter().cycle(), (0..channels).cycle()) {
-            squares[channel] += (value - f64::from(mean)).powi(2);
-        }
-        let deviation = |sum: f64| (sum * channels as f64 / array.len() as f64).sqrt();
-        Self { mean, deviation: squares.into_iter().map(deviation).collect() }
+    /// The scaling of the array that `pick` takes from `pairs`, and its largest standardised value.
+    fn of(
+        pairs: &LazyPairs<'_>,
+        pick: fn(&Pairs) -> Option<&ArrayD<f64>>,
+    ) -> Result<Option<(Self, f64)>> {
+        let first = pairs.read(&[0])?;
+        let Some(array) = pick(&first) else { return Ok(None) };
+        let (channels, size) = (Pairs::channels(array), array.len() * pairs.samples());
+        let pass = |visit: &mut dyn FnMut(usize, f64)| {
+            let period = if first.cloud().is_some() { channels } else { array.len() };
+            pairs
+                .parts()
+                .try_for_each(|part| {
+                    izip!((0..period).cycle(), pick(&part?.1).into_iter().flatten())
+                        .for_each(|(at, &value)| visit(at, value));
+                    anyhow::Ok(())
+                })
+                .map(|()| period)
+        };
+        let mut sums = vec![0.0; array.len()];
+        let period = pass(&mut |at, value| sums[at] += value)?;
+        let mean =
+            sums[..period].iter().map(|sum| (sum / (size / period) as f64) as f32).collect_vec();
+        let (mut squares, mut peaks) = (vec![0.0; period], vec![0.0; period]);
+        pass(&mut |at, value| {
+            let departure = (value - f64::from(mean[at])).abs();
+            (squares[at], peaks[at]) =
+                (squares[at] + departure * departure, departure.max(peaks[at]));
+        })?;
+        let deviation = |channel| {
+            (squares[channel..].iter().step_by(channels).sum::<f64>() * channels as f64
+                / size as f64)
+                .sqrt()
+        };
+        let deviation = (0..channels).map(deviation).collect_vec();
+        let standardised =
+            izip!(peaks, deviation.iter().cycle()).filter(|(_, deviation)| **deviation > 0.0);
+        let reach = standardised.map(|(peak, deviation)| peak / deviation).fold(0.0, f64::max);
+        Ok(Some((Self { mean, deviation }, reach)))
     }
 
     fn means_at(&self, point: usize) -> &[f32] {
@@ -125,47 +150,59 @@ fn describe(domain: &Domain, inputs: usize, coordinates: Option<usize>) -> Strin
     format!("{inputs} input channels on {space}")
 }
 
+/// Fails unless every value of the arrays `names` is finite. `first` numbers the first pair.
+fn check_finite(pairs: &Pairs, first: usize, names: &[&str]) -> Result<()> {
+    for (name, array) in pairs.named().filter(|(name, _)| names.contains(name)) {
+        if let Some(at) = array.iter().position(|value| !value.is_finite()) {
+            let sample = first + at / (array.len() / pairs.samples());
+            bail!(
+                "'{name}' of sample {sample} holds a value that is not finite; fill it or drop the sample"
+            );
+        }
+    }
+    Ok(())
+}
+
 impl Encoding {
-    pub fn of(pairs: &Pairs) -> Result<Self> {
-        let solutions = pairs.solutions()?;
+    /// With a checksum of the pairs.
+    pub fn of(pairs: &LazyPairs<'_>) -> Result<(Self, u32)> {
+        let first = pairs.read(&[0])?;
+        ensure!(!first.solutions()?.is_empty(), "'output' is empty");
         ensure!(
-            !pairs.input.is_empty() || pairs.points.is_some(),
+            !first.input.is_empty() || first.points.is_some(),
             "there is no array 'input'; name it with --field input=NAME"
         );
-        ensure!(!solutions.is_empty(), "'output' is empty");
-        pairs.check_finite(&["input", "output", "points"])?;
-        let scaling = |array| Scaling::of(array, pairs.cloud().is_some());
-        let coordinates = pairs.cloud().into_iter().flat_map(|points| points.axis_iter(Axis(2)));
-        let span = |[low, high]: [f64; 2], &x: &f64| [low.min(x), high.max(x)];
-        let output = scaling(solutions);
-        let points = pairs.extents().iter().product();
-        let peak = |sample| {
-            let values = sample_of(solutions, sample);
-            (0..points)
-                .flat_map(|point| output.standardise(&values, point))
-                .fold(0.0, |peak, v| v.abs().max(peak))
-        };
-        Ok(Self {
-            domain: domain_of(pairs),
-            input: scaling(&pairs.input),
-            points: pairs.points.as_ref().map(scaling),
-            bounds: coordinates.map(|axis| axis.fold([f64::MAX, f64::MIN], span)).collect(),
-            reach: (0..pairs.samples()).map(peak).fold(0.0, f32::max).into(),
-            mirror: Mirror::default(),
-            output,
-        })
+        let mut bounds = vec![[f64::MAX, f64::MIN]; first.cloud().map_or(0, Pairs::channels)];
+        let mut digest = crc32fast::Hasher::new();
+        for part in pairs.parts() {
+            let (samples, part) = part?;
+            check_finite(&part, samples.start, &["input", "output", "points"])?;
+            part.named()
+                .flat_map(|(_, array)| array.as_slice())
+                .for_each(|own| digest.update(bytemuck::cast_slice(own)));
+            for (axis, &x) in izip!((0..bounds.len()).cycle(), part.cloud().into_iter().flatten()) {
+                bounds[axis] = [bounds[axis][0].min(x), bounds[axis][1].max(x)];
+            }
+        }
+        let (input, _) = Scaling::of(pairs, |own| Some(&own.input))?.expect("there is an input");
+        let (output, reach) =
+            Scaling::of(pairs, |own| own.output.as_ref())?.expect("there is an output");
+        let points = Scaling::of(pairs, |own| own.points.as_ref())?.map(|(scaling, _)| scaling);
+        let (domain, mirror) = (domain_of(&first), Mirror::default());
+        Ok((Self { domain, input, points, output, bounds, reach, mirror }, digest.finalize()))
     }
 
     /// Adopts the reflections that a grid's `pairs` allow.
-    pub fn find_mirror(&mut self, pairs: &Pairs) -> Result<()> {
-        let (Domain::Grid(extents), solutions) = (&self.domain, pairs.solutions()?) else {
-            return Ok(());
-        };
-        let (samples, points) = (pairs.samples().min(MIRROR_SAMPLES), extents.iter().product());
+    pub fn find_mirror(&mut self, all: &LazyPairs<'_>) -> Result<()> {
+        let Domain::Grid(extents) = &self.domain else { return Ok(()) };
+        let (samples, points) = (all.samples().min(MIRROR_SAMPLES), extents.iter().product());
+        let pairs =
+            all.read(&(0..samples).map(|sample| sample * all.samples() / samples).collect_vec())?;
+        let solutions = pairs.solutions()?;
         let standardised = |array: &ArrayD<f64>, scaling: &Scaling| {
             let mut values = Vec::new();
             for sample in 0..samples {
-                let own = sample_of(array, sample * pairs.samples() / samples);
+                let own = sample_of(array, sample);
                 values.extend((0..points).flat_map(|point| scaling.standardise(&own, point)));
             }
             Array3::from_shape_vec((samples, points, Pairs::channels(array)), values)
@@ -180,13 +217,13 @@ impl Encoding {
         self.points.as_ref().map(|points| points.deviation.len())
     }
 
-    /// Fails unless `pairs` are problems of the kind that it was made for.
-    pub fn check(&self, pairs: &Pairs) -> Result<()> {
+    /// Fails unless `pairs` are problems of the kind that it was made for. `first` numbers the first.
+    pub fn check(&self, pairs: &Pairs, first: usize) -> Result<()> {
         let own = describe(&self.domain, self.input.deviation.len(), self.coordinates());
         let coordinates = pairs.points.as_ref().map(Pairs::channels);
         let given = describe(&domain_of(pairs), Pairs::channels(&pairs.input), coordinates);
         ensure!(own == given, "the model is for {own}, but these pairs have {given}");
-        pairs.check_finite(&["input", "points"])
+        check_finite(pairs, first, &["input", "points"])
     }
 
     /// The channels of a problem, and of its solution.

@@ -7,12 +7,15 @@ use rand::seq::SliceRandom;
 
 use super::encoding::Part;
 use super::{Ensemble, Merge, Mirror, Surrogate, conditioned};
-use crate::data::Pairs;
+use crate::data::{LazyPairs, Pairs};
 use crate::ops::Random;
 use crate::progress::Progress;
 
 /// Longer batches gain nothing, and delay the reports of progress.
 const BATCH_SECONDS: f64 = 0.25;
+
+/// The seed, and the number among all problems of the first of some.
+type Place = (u64, usize);
 
 /// How to predict. What is left out is as the model's recipe says.
 #[derive(Clone, Copy, Debug, Default)]
@@ -46,19 +49,36 @@ impl Surrogate {
         options: &PredictOptions,
         progress: &dyn Progress,
     ) -> Result<Pairs> {
-        self.description.encoding.check(problems)?;
+        self.predict_lazily(&problems.into(), options, progress)?.load()
+    }
+
+    /// The same for problems and predictions that need not fit in memory.
+    pub fn predict_lazily(
+        &self,
+        problems: &LazyPairs<'_>,
+        options: &PredictOptions,
+        progress: &dyn Progress,
+    ) -> Result<LazyPairs<'static>> {
         let ensemble = self.ensemble(options);
-        let [estimate, mut spread] = self.estimate(problems, &ensemble, options.seed, progress)?;
-        match &self.description.calibration {
-            Some(calibration) => calibration.apply(spread.iter_mut()),
-            None => spread.mapv_inplace(f64::sqrt),
-        }
-        Ok(Pairs {
-            input: problems.input.clone(),
-            output: Some(estimate),
-            spread: (ensemble.draws > 1).then_some(spread),
-            points: problems.points.clone(),
-        })
+        LazyPairs::join(problems.parts().map(|part| {
+            let (samples, part) = part?;
+            self.description.encoding.check(&part, samples.start)?;
+            let report = |done: f64| {
+                let done = samples.start as f64 + done * samples.len() as f64;
+                progress.update("predicting", done / problems.samples() as f64);
+            };
+            let [estimate, mut spread] =
+                self.estimate(&part, &ensemble, (options.seed, samples.start), &report)?;
+            match &self.description.calibration {
+                Some(calibration) => calibration.apply(spread.iter_mut()),
+                None => spread.mapv_inplace(f64::sqrt),
+            }
+            Ok(Pairs {
+                output: Some(estimate),
+                spread: (ensemble.draws > 1).then_some(spread),
+                ..part
+            })
+        }))
     }
 
     /// The estimate, and the variance of the draws.
@@ -66,20 +86,20 @@ impl Surrogate {
         &self,
         problems: &Pairs,
         ensemble: &Ensemble,
-        seed: u64,
-        progress: &dyn Progress,
+        place: Place,
+        report: &dyn Fn(f64),
     ) -> Result<[ArrayD<f64>; 2]> {
         if ensemble.merge != Merge::Direct {
-            return self.draw(problems, ensemble, seed, progress);
+            return self.draw(problems, ensemble, place, report);
         }
         // From pure noise, draws differ only in how a cloud is cut.
         let draws = if problems.cloud().is_some() { ensemble.draws } else { 1 };
         let [estimate, variance] =
-            self.draw(problems, &Ensemble { draws, steps: 1, ..*ensemble }, seed, progress)?;
+            self.draw(problems, &Ensemble { draws, steps: 1, ..*ensemble }, place, report)?;
         if ensemble.draws == 1 {
             return Ok([estimate, variance]);
         }
-        let [_, variance] = self.draw(problems, ensemble, seed, progress)?;
+        let [_, variance] = self.draw(problems, ensemble, place, report)?;
         Ok([estimate, variance])
     }
 
@@ -88,11 +108,12 @@ impl Surrogate {
         &self,
         problems: &Pairs,
         ensemble: &Ensemble,
-        seed: u64,
-        progress: &dyn Progress,
+        place: Place,
+        report: &dyn Fn(f64),
     ) -> Result<[ArrayD<f64>; 2]> {
         ensure!(ensemble.draws > 0 && ensemble.steps > 0, "a prediction needs a draw and a step");
-        let (gpu, encoding) = (self.weights[0].gpu(), &self.description.encoding);
+        let (gpu, encoding, (seed, first)) =
+            (self.weights[0].gpu(), &self.description.encoding, place);
         let (points, channels) = (problems.extents().iter().product(), encoding.channels()[1]);
         let size = self.recipe().part_size(&encoding.domain, points);
         let pieces = usize::div_ceil(points, size);
@@ -103,7 +124,7 @@ impl Surrogate {
         let cut = |(sample, draw): (usize, usize)| {
             let mut order = Vec::from_iter(0..points);
             if pieces > 1 {
-                order.shuffle(&mut Random::new(gpu, seed, draw, sample).on_host(0));
+                order.shuffle(&mut Random::new(gpu, seed, draw, first + sample).on_host(0));
             }
             let piece = move |i| order.iter().copied().cycle().skip(i * size).take(size).collect();
             (0..pieces).map(move |i| Part { sample, points: piece(i), mirror: Mirror::default() })
@@ -114,20 +135,29 @@ impl Surrogate {
         let (per_sample, mut done) = (ensemble.draws * pieces, 0);
         for parts in &parts.chunks(batch) {
             let parts = parts.collect_vec();
-            let noise =
-                Random::new(gpu, seed, 0, done).normal("start", &encoding.shape(&parts, channels));
-            let batch = encoding.problems(gpu, problems, &parts);
-            let network = conditioned(&self.network, &self.weights, &batch);
-            let values = self
-                .recipe()
-                .process
-                .draw(network, noise, ensemble.steps, encoding.reach)
-                .read()?;
+            let values = gpu.within_memory(parts.len(), |most| {
+                let mut values = Vec::new();
+                for (parts, job) in
+                    parts.chunks(most).zip((first * per_sample + done..).step_by(most))
+                {
+                    let noise = Random::new(gpu, seed, 0, job)
+                        .normal("start", &encoding.shape(parts, channels));
+                    let batch = encoding.problems(gpu, problems, parts);
+                    let network = conditioned(&self.network, &self.weights, &batch);
+                    values.extend(
+                        self.recipe()
+                            .process
+                            .draw(network, noise, ensemble.steps, encoding.reach)
+                            .read()?,
+                    );
+                }
+                Ok(values)
+            })?;
             for (part, values) in parts.iter().zip(values.chunks(size * channels)) {
                 ensure!(
                     values.iter().all(|value| value.is_finite()),
                     "the prediction for sample {} is not finite; is its input in training's units?",
-                    part.sample
+                    first + part.sample
                 );
                 let draw = done % per_sample / pieces;
                 for (&point, values) in part.points.iter().zip(values.chunks(channels)) {
@@ -142,7 +172,7 @@ impl Surrogate {
                     }
                 }
             }
-            progress.update("predicting", done as f64 / (per_sample * problems.samples()) as f64);
+            report(done as f64 / (per_sample * problems.samples()) as f64);
         }
         let shape = [&[problems.samples()], problems.extents(), &[channels]].concat();
         let [estimate, variance] = merged.map(|all| all.into_shape_with_order(shape.clone()));

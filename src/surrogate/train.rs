@@ -1,14 +1,14 @@
 //! Training a surrogate on pairs.
 
 use anyhow::Result;
-use ndarray::ArrayD;
+use serde_json::{Map, Value, json};
 
 use super::encoding::{Batch, Part};
 use super::{
     Calibration, Changes, Description, Encoding, Method, Mirror, Size, Surrogate, SurrogateRecipe,
     conditioned,
 };
-use crate::data::Pairs;
+use crate::data::{LazyPairs, Pairs};
 use crate::gpu::Gpu;
 use crate::nn::{self, Budget, DiT, Domain, Objective, cell_centres};
 use crate::ops::Random;
@@ -42,8 +42,8 @@ struct Solving<'a> {
     encoding: &'a Encoding,
     network: &'a DiT,
     gpu: &'a Gpu,
-    pairs: &'a Pairs,
-    solutions: &'a ArrayD<f64>,
+    pairs: &'a LazyPairs<'a>,
+    identity: Map<String, Value>,
     /// The samples to train on, and then the held-out ones.
     order: Vec<usize>,
     held_out: usize,
@@ -62,7 +62,7 @@ impl Objective for Solving<'_> {
         self.network.micro_batch(self.gpu, self.points[1])
     }
 
-    fn inputs(&self, samples: &[usize], random: &Random) -> Vec<Tensor> {
+    fn inputs(&self, samples: &[usize], random: &Random) -> Result<Vec<Tensor>> {
         let [all, seen] = self.points;
         let part = |(place, &sample): (usize, &usize)| {
             let random = &mut random.on_host(place);
@@ -76,12 +76,13 @@ impl Objective for Solving<'_> {
                 true => rand::seq::index::sample(random, all, seen).into_vec(),
                 false => mirror.points(self.pairs.extents()),
             };
-            Part { sample: self.order[sample], points, mirror }
+            Part { sample: place, points, mirror }
         };
         let parts = Vec::from_iter(samples.iter().enumerate().map(part));
-        let batch = self.encoding.problems(self.gpu, self.pairs, &parts);
-        let solutions = self.encoding.solutions(self.gpu, self.solutions, &parts);
-        [solutions, batch.input].into_iter().chain(batch.places).collect()
+        let pairs = self.pairs.read(&Vec::from_iter(samples.iter().map(|&own| self.order[own])))?;
+        let batch = self.encoding.problems(self.gpu, &pairs, &parts);
+        let solutions = self.encoding.solutions(self.gpu, pairs.solutions()?, &parts);
+        Ok([solutions, batch.input].into_iter().chain(batch.places).collect())
     }
 
     fn loss(&self, weights: &[Tensor], inputs: &[Tensor], random: &Random) -> Tensor {
@@ -90,6 +91,10 @@ impl Objective for Solving<'_> {
         let places = batch.places.as_ref().or(centres.as_ref()).expect("a grid or a cloud");
         let network = conditioned(self.network, weights, &batch);
         self.recipe.process.random_loss(network, &inputs[0], (places, extents), random)
+    }
+
+    fn identity(&self) -> Map<String, Value> {
+        self.identity.clone()
     }
 }
 
@@ -104,14 +109,17 @@ fn lattice(gpu: &Gpu, domain: &Domain, points: usize) -> (Vec<usize>, Option<Ten
 }
 
 impl Surrogate {
-    /// Trains a surrogate to give the output of `pairs` from their input.
-    pub fn train(
+    /// Trains a surrogate to give the output of `pairs` from their input. They are [`Pairs`], or
+    /// [`LazyPairs`] that need not fit in memory.
+    pub fn train<'a>(
         gpu: &Gpu,
-        pairs: &Pairs,
+        pairs: impl Into<LazyPairs<'a>>,
         options: &TrainOptions,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let (mut encoding, solutions) = (Encoding::of(pairs)?, pairs.solutions()?);
+        let pairs = &pairs.into().made_direct()?;
+        let (mut encoding, digest) = Encoding::of(pairs)?;
+        let (begun, begun_budget) = nn::unfinished(progress)?.unzip();
         let (samples, points) = (pairs.samples(), pairs.extents().iter().product());
         let seconds = match options.budget {
             Some(Budget::Seconds(seconds)) => seconds,
@@ -119,7 +127,8 @@ impl Surrogate {
         };
         let chosen =
             || SurrogateRecipe::choose(options, gpu, &encoding, [samples, points], seconds);
-        let recipe = options.changes.applied_to(options.recipe.clone().unwrap_or_else(chosen));
+        let recipe =
+            options.changes.applied_to(options.recipe.clone().or(begun).unwrap_or_else(chosen));
         recipe.check()?;
         if recipe.mirrors {
             encoding.find_mirror(pairs)?;
@@ -141,20 +150,27 @@ impl Surrogate {
         let held_out = Vec::from_iter((0..count).map(|i| (2 * i + 1) * samples / (2 * count)));
         let order =
             (0..samples).filter(|sample| !held_out.contains(sample)).chain(held_out.clone());
+        let request = format!("{:?}", (options.size, options.method, options.changes));
+        let identity = [
+            ("dataset", json!(digest)),
+            ("preset or method", json!(request)),
+            ("recipe", json!(recipe)),
+        ];
         let objective = Solving {
             recipe: &recipe,
             encoding: &encoding,
             network: &network,
             gpu,
             pairs,
-            solutions,
+            identity: identity.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
             order: order.collect(),
             held_out: count,
             points: [points, seen],
             lattice: lattice(gpu, &encoding.domain, points),
         };
         let training = &recipe.training;
-        let budget = options.budget.unwrap_or(training.usual_budget(samples, seconds));
+        let budget =
+            options.budget.or(begun_budget).unwrap_or(training.usual_budget(samples, seconds));
         let start = network.parameters().initialise(gpu, options.seed);
         let trained = nn::train(&objective, start, training, budget, options.seed, progress)?;
         gpu.release_idle();
@@ -164,7 +180,7 @@ impl Surrogate {
         let mut surrogate = Self { description, network, weights: trained.weights };
         if surrogate.recipe().ensemble.calibrate && count > 0 {
             let calibration =
-                surrogate.calibrate(&pairs.subset(&held_out), options.seed, progress)?;
+                surrogate.calibrate(&pairs.read(&held_out)?, options.seed, progress)?;
             surrogate.description.calibration = Some(calibration);
         }
         Ok(surrogate)
@@ -177,7 +193,9 @@ impl Surrogate {
         progress: &dyn Progress,
     ) -> Result<Calibration> {
         let [estimate, variances] =
-            self.estimate(held_out, &self.recipe().ensemble, seed, progress)?;
+            self.estimate(held_out, &self.recipe().ensemble, (seed, 0), &|done| {
+                progress.update("calibrating", done)
+            })?;
         let errors = estimate - held_out.solutions()?;
         let channels = Pairs::channels(&errors);
         let table = (errors.len() / channels, channels);

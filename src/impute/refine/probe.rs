@@ -92,7 +92,7 @@ impl Space {
                 "a reading at t = {}, at the grid's point {:?},",
                 reading.time, reading.place
             ),
-            row => format!("the reading in row {row}"),
+            row => format!("the reading on line {row}"),
         };
         for (axis, axis_name) in AXIS_NAMES.into_iter().enumerate() {
             let is_inside =

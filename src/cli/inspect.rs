@@ -1,0 +1,177 @@
+//! The command that says what a file holds, and how it would be read.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use clap::Args;
+use fieldwright::data::{DataFile, LazyDataset, ModelSummary, TableSummary, is_table};
+use itertools::{Itertools, izip};
+use serde_json::{Value, json};
+
+use super::Report;
+use super::context::Context;
+use super::layout::Reading;
+
+/// The range of each field is taken from about this many values at the start.
+const LOOKED_AT: usize = 1 << 23;
+const LISTED_ARRAYS: usize = 40;
+
+#[derive(Args)]
+pub struct Inspect {
+    /// Data, a table of readings, an equation, a model or a checkpoint
+    file: PathBuf,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+/// A line for each number or short text in `value`, under its path of keys.
+fn outline(path: &str, value: &Value, lines: &mut Vec<String>) {
+    match value {
+        Value::Null => {}
+        Value::Object(members) => {
+            members.iter().for_each(|(key, own)| outline(&format!("{path}.{key}"), own, lines));
+        }
+        Value::Array(items)
+            if items.iter().any(|own| own.as_array().is_some_and(|own| own.len() > 8)) =>
+        {
+            items
+                .iter()
+                .enumerate()
+                .for_each(|(at, own)| outline(&format!("{path}[{at}]"), own, lines));
+        }
+        Value::Array(items) if items.len() > 8 => {
+            lines.push(format!(
+                "{}: {} values from {} to {}",
+                &path[1..],
+                items.len(),
+                items[0],
+                items[items.len() - 1]
+            ));
+        }
+        _ => lines.push(format!("{}: {value}", path.trim_start_matches('.'))),
+    }
+}
+
+fn model(path: &Path) -> Result<Report> {
+    let summary = ModelSummary::open(path)?;
+    let ModelSummary { kind, format, values, description } = &summary;
+    let mut lines = vec![format!("a {kind} of format version {format}, with {values} numbers")];
+    outline(".", description, &mut lines);
+    Ok(Report::new(
+        lines.iter().map(|line| line.trim_start_matches('.')).join("\n"),
+        json!(summary),
+    ))
+}
+
+fn table(path: &Path) -> Result<Report> {
+    let read = || TableSummary::of(&std::fs::read(path)?);
+    let TableSummary { samples, columns } =
+        read().with_context(|| format!("cannot read {}", path.display()))?;
+    let lines = columns.iter().map(|(name, (least, greatest, count))| {
+        format!("{name}: {count} values from {least} to {greatest}")
+    });
+    let text = format!("a table of readings, of {samples} trajectories\n{}", lines.format("\n"));
+    let column = |(name, (least, greatest, count)): (String, (f64, f64, usize))| {
+        (name, json!({ "min": least, "max": greatest, "values": count }))
+    };
+    let columns = Value::Object(columns.into_iter().map(column).collect());
+    Ok(Report::new(text, json!({ "kind": "readings", "samples": samples, "columns": columns })))
+}
+
+fn dataset(data: &LazyDataset<'_>, lines: &mut Vec<String>, json: &mut Value) -> Result<()> {
+    let LazyDataset { grid, fields, labels, .. } = data;
+    lines.push(format!("read as a dataset: {data}"));
+    (json["kind"], json["samples"], json["fields"]) =
+        ("dataset".into(), data.samples().into(), json!(fields));
+    for (axis, values) in izip!(["t", "x", "y"], [&grid.times].into_iter().chain(&grid.space)) {
+        let (first, last, name) = (values[0], values[values.len() - 1], labels.name(axis));
+        let descends = labels.descending.iter().any(|own| own == axis);
+        let units = labels.attributes.get(axis).and_then(|own| own.get("units"));
+        let remarks = [
+            units.cloned(),
+            (name != axis).then(|| format!("called {name}")),
+            descends.then(|| "descending in the file".to_owned()),
+        ];
+        let remarks = remarks.iter().flatten().map(|remark| format!(", {remark}")).join("");
+        lines.push(format!("  {axis}: {} from {first} to {last}{remarks}", values.len()));
+        json["axes"][axis] = json!({ "name": name, "length": values.len(), "first": first, "last": last, "units": units, "descending": descends });
+    }
+    let head = data.head(LOOKED_AT).load()?;
+    if head.flat().len() < data.samples() * data.trajectory_size() {
+        lines.push(format!("in its first {} x {} frames:", head.samples(), head.grid.times.len()));
+    }
+    for (index, name) in fields.iter().enumerate() {
+        let field = head.field(index);
+        let [least, greatest] =
+            field.fold([f64::NAN; 2], |[low, high], value| [value.min(low), value.max(high)]);
+        let missing =
+            field.iter().filter(|value| value.is_nan()).count() as f64 / field.len() as f64;
+        lines.push(format!(
+            "  {name}: from {} to {}, {:.1}% missing",
+            least as f32,
+            greatest as f32,
+            100.0 * missing
+        ));
+        json["ranges"][name] = json!({ "min": least, "max": greatest, "missing": missing });
+    }
+    Ok(())
+}
+
+impl Inspect {
+    pub fn run(self, context: &Context) -> Result<Report> {
+        let path = &self.file;
+        match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
+            "safetensors" | "checkpoint" | "old" => model(path),
+            "toml" => self.equation(),
+            "" if !path.exists() => self.equation(),
+            _ if is_table(path) => table(path),
+            _ => self.data(context).or_else(|error| model(path).map_err(|_| error)),
+        }
+    }
+
+    fn equation(&self) -> Result<Report> {
+        let law = self.reading.law(&self.file)?;
+        let text = format!(
+            "an equation with boundary {} and accuracy {}\n{law}",
+            law.boundary, law.accuracy
+        );
+        let json = json!({ "kind": "equation", "terms": law.named_terms(), "boundary": law.boundary, "accuracy": law.accuracy });
+        Ok(Report::new(text, json))
+    }
+
+    fn data(&self, context: &Context) -> Result<Report> {
+        let (file, layout) = (DataFile::open(&self.file)?, self.reading.layout());
+        let mut json = json!({ "format": file.format(), "skipped": file.skipped(), "arrays": {} });
+        let mut lines = vec![file.format().to_owned()];
+        for (name, shape, dimensions) in file.arrays() {
+            let axes = if dimensions.is_empty() {
+                String::new()
+            } else {
+                format!(" over {}", dimensions.join(", "))
+            };
+            lines.push(format!("  {name} {shape:?}{axes}"));
+            json["arrays"][name] = json!(shape);
+        }
+        lines.extend(
+            file.skipped()
+                .iter()
+                .map(|name| format!("  {name}: not plain numbers, so passed over")),
+        );
+        if lines.len() > LISTED_ARRAYS {
+            let more = lines.split_off(LISTED_ARRAYS).len();
+            lines.push(format!("  and {more} more"));
+        }
+        let outcome = match file.holds_pairs(&layout) {
+            true => file.pairs(&layout).map(|pairs| {
+                lines.push(format!("read as pairs: {pairs}"));
+                (json["kind"], json["samples"]) = ("pairs".into(), pairs.samples().into());
+            }),
+            false => file
+                .dataset(&layout, context.progress())
+                .and_then(|data| dataset(&data, &mut lines, &mut json)),
+        };
+        // The list of arrays helps most where the layout is not settled.
+        let failure = outcome.err().map(|error| format!("{error:#}"));
+        Ok(Report { text: lines.join("\n"), json, failure })
+    }
+}

@@ -1,0 +1,201 @@
+//! A dataset that stays where it is kept, and may be larger than memory.
+
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use itertools::{Itertools, izip};
+use ndarray::ArrayD;
+
+use super::array::Array;
+use super::element::Spool;
+use super::formats::{self, Variable, Variables, ending, is_netcdf};
+use super::{AXIS_NAMES, Dataset, Grid, Labels, is_table, table};
+
+/// Trajectories that are read piece by piece: from a [`DataFile`](super::DataFile), from scratch
+/// space, or from a [`Dataset`].
+#[derive(Clone)]
+pub struct LazyDataset<'a> {
+    /// The grid that all trajectories share.
+    pub grid: Grid,
+    /// The fields' names.
+    pub fields: Vec<String>,
+    /// The names and units that its file gave.
+    pub labels: Labels,
+    /// These three have the axes that they have in a [`Dataset`].
+    pub(super) values: Array<'a>,
+    pub(super) spread: Option<Array<'a>>,
+    pub(super) draws: Option<Array<'a>>,
+}
+
+impl<'a> From<&'a Dataset> for LazyDataset<'a> {
+    fn from(data: &'a Dataset) -> Self {
+        let lazy = |array: &'a ArrayD<f64>| Array::from(array.view());
+        Self {
+            grid: data.grid.clone(),
+            fields: data.fields.clone(),
+            labels: data.labels.clone(),
+            values: lazy(&data.values),
+            spread: data.spread.as_ref().map(lazy),
+            draws: data.draws.as_ref().map(lazy),
+        }
+    }
+}
+
+impl<'a> From<&LazyDataset<'a>> for LazyDataset<'a> {
+    fn from(data: &Self) -> Self {
+        data.clone()
+    }
+}
+
+impl<'a> LazyDataset<'a> {
+    /// The samples of all `parts` in turn, kept in scratch space. There must be a part.
+    pub fn join(parts: impl IntoIterator<Item = Result<Dataset>>) -> Result<Self> {
+        let (mut spools, mut outline) = ([(); 3].map(|()| Spool::new()), None);
+        for part in parts {
+            let part = part?;
+            let LazyDataset { grid, fields, labels, values, spread, draws } = (&part).into();
+            for (spool, array) in izip!(&mut spools, [Some(values), spread, draws]) {
+                array.map_or(Ok(()), |array| spool.push(&array))?;
+            }
+            outline = Some((grid, fields, labels));
+        }
+        let [values, spread, draws] = spools.map(Spool::finish);
+        let ((grid, fields, labels), values) =
+            outline.zip(values?).context("there are no samples")?;
+        Ok(Self { grid, fields, labels, values, spread: spread?, draws: draws? })
+    }
+
+    /// The number of trajectories.
+    pub fn samples(&self) -> usize {
+        self.values.shape()[0]
+    }
+
+    /// The number of values in one trajectory.
+    pub fn trajectory_size(&self) -> usize {
+        self.values.shape()[1..].iter().product()
+    }
+
+    /// Reads one trajectory's values, in row-major order.
+    pub fn trajectory(&self, sample: usize) -> Result<Vec<f64>> {
+        self.values.clone().at(0, sample).values()
+    }
+
+    /// The same fields with other values, on `grid`.
+    pub(super) fn like(&self, grid: Grid, values: Array<'a>) -> Self {
+        Self { grid, values, spread: None, draws: None, ..self.clone() }
+    }
+
+    /// The values of some trajectories.
+    pub fn subset(&self, samples: Range<usize>) -> Self {
+        self.like(self.grid.clone(), self.values.clone().sliced(0, samples))
+    }
+
+    /// Some frames of every trajectory.
+    pub fn frames(&self, kept: Range<usize>) -> Self {
+        let grid = Grid { times: self.grid.times[kept.clone()].to_vec(), ..self.grid.clone() };
+        self.like(grid, self.values.clone().sliced(1, kept))
+    }
+
+    /// Its first trajectories, or the first frames of the first, with about `most` values at most.
+    pub fn head(&self, most: usize) -> Self {
+        let (size, frames) = (self.trajectory_size(), self.grid.times.len());
+        let head = self.subset(0..(most / size).clamp(1, self.samples()));
+        head.frames(0..(most / (size / frames)).max(16).min(frames))
+    }
+
+    /// Reads all of it into memory.
+    pub fn load(&self) -> Result<Dataset> {
+        Ok(Dataset {
+            grid: self.grid.clone(),
+            fields: self.fields.clone(),
+            labels: self.labels.clone(),
+            values: self.values.load()?,
+            spread: self.spread.as_ref().map(Array::load).transpose()?,
+            draws: self.draws.as_ref().map(Array::load).transpose()?,
+        })
+    }
+
+    /// Its coordinates and fields as a file holds them, with axes that descend if its source's did.
+    /// With `as_labelled` they also have the source's names and order.
+    fn variables(&self, as_labelled: bool) -> Variables<'a> {
+        let Self { grid, labels, .. } = self;
+        let name = |axis: &str| if as_labelled { labels.name(axis) } else { axis }.to_owned();
+        let attributes = |owner: &str| labels.attributes.get(owner).cloned().unwrap_or_default();
+        let (mut variables, mut flipped) = (Variables::new(), Vec::new());
+        let axes = izip!(
+            ["t"].into_iter().chain(AXIS_NAMES),
+            [&grid.times].into_iter().chain(&grid.space)
+        );
+        for (axis, values) in axes.clone() {
+            let mut real = Array::owning(ndarray::arr1(values).into_dyn());
+            if labels.descending.iter().any(|own| own == axis) && values.is_sorted() {
+                real = real.flipped(0);
+                flipped.push(axis);
+            }
+            let (dimensions, attributes) = (vec![name(axis)], attributes(axis));
+            variables.insert(name(axis), Variable { dimensions, attributes, ..real.into() });
+        }
+        let place = |axis: &str| {
+            labels.axes.iter().position(|(own, _)| own == axis).filter(|_| as_labelled)
+        };
+        let lacks_samples =
+            self.samples() == 1 && place("t").is_some() && place("sample").is_none();
+        for (suffix, array) in [
+            ("", Some(&self.values)),
+            ("_std", self.spread.as_ref()),
+            ("_draws", self.draws.as_ref()),
+        ] {
+            let Some(mut array) = array.cloned() else { continue };
+            let outer = &["sample", "draw"][..1 + usize::from(suffix == "_draws")];
+            let mut own =
+                outer.iter().copied().chain(axes.clone().map(|(axis, _)| axis)).collect_vec();
+            for place in own.iter().positions(|axis| flipped.contains(axis)) {
+                array = array.flipped(place);
+            }
+            if lacks_samples {
+                (array, _) = (array.at(0, 0), own.remove(0));
+            }
+            let order = (0..own.len()).sorted_by_key(|&i| place(own[i])).collect_vec();
+            for (index, field) in self.fields.iter().enumerate() {
+                let real = array.clone().at(own.len(), index).permuted(order.clone());
+                let mut attributes = attributes(field);
+                attributes.retain(|key, _| suffix.is_empty() || key == "units");
+                let dimensions = order.iter().map(|&i| name(own[i])).collect();
+                variables.insert(
+                    format!("{field}{suffix}"),
+                    Variable { dimensions, attributes, ..real.into() },
+                );
+            }
+        }
+        variables
+    }
+
+    /// Writes the format that `path` ends in, or else an `.npz` file. An `.npy` file gets the only
+    /// field's values, and a table a row for each point that has a value.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        Dataset::check_name(path, self.fields.len())?;
+        if is_table(path) {
+            return table::write(path, self);
+        }
+        let is_bare = ending(path) == "npy";
+        let written = if is_bare { self.subset(0..self.samples()) } else { self.clone() };
+        let variables = written.variables(is_netcdf(path));
+        let arrays = 1 + written.spread.iter().chain(&written.draws).count();
+        ensure!(
+            variables.len() == self.grid.extents().len() + arrays * self.fields.len(),
+            "cannot write {}: a field has the name of an axis; rename it with --field NEW=OLD",
+            path.display()
+        );
+        formats::write(path, &variables)
+    }
+}
+
+impl std::fmt::Display for LazyDataset<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (fields, frames) = (self.fields.join(", "), self.grid.times.len());
+        let space = self.grid.describe_space();
+        write!(f, "{} x {frames} frames of {fields} on {space}", self.samples())
+    }
+}

@@ -1,0 +1,18 @@
+//! All tests are one program, since each would take long to link. `cargo test files::` runs one file.
+
+mod common;
+mod diffusion;
+mod discovery;
+mod engine;
+mod equations;
+mod files;
+mod kernels;
+mod long_attention;
+mod pairs;
+mod pipeline;
+mod pytorch;
+mod refinement;
+mod reproduce;
+mod resuming;
+mod surrogate;
+mod typed;
