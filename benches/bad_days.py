@@ -92,6 +92,7 @@ def refusals() -> None:
     np.savez("nothing.npz", **{**truth, "u": truth["u"] * np.nan})
     np.savez("coarse.npz", **{**truth, "x": truth["x"][::2], "u": truth["u"][..., ::2]})
     np.savez("other.npz", t=truth["t"], x=truth["x"], v=truth["u"])
+    Path("one.csv").write_text("t,x,u\n0,1,0\n")
     Path("nothing.csv").write_text("t,x,u\n")
     for name, right in [("unknown", "tanh(u)"), ("plane", "u_yy")]:
         Path(f"{name}.toml").write_text(f'boundary = "fixed"\n[equations]\nu = "{right}"\n')
@@ -107,8 +108,8 @@ def refusals() -> None:
         f"{impute} prior.safetensors coarse.npz": "do not match",
         f"{impute} prior.safetensors other.npz": "the fields",
         f"{impute} prior.safetensors observed.csv --equation shallow-water": "the equation is for",
-        f"{impute} prior.safetensors observed.csv --equation plane.toml": "no y",
-        f"{learn} history.npz observed.csv --equation plane.toml": "no y",
+        f"{impute} prior.safetensors observed.csv --equation plane.toml": "derivatives in y",
+        f"{learn} history.npz observed.csv --equation plane.toml": "derivatives in y",
         f"{learn} history.npz observed.csv --equation unknown.toml": "unknown term",
         "discover history.npz --terms tanh(u) -o o.toml": "unknown term",
         f"{impute} newer.safetensors observed.csv": "newer",
@@ -116,7 +117,7 @@ def refusals() -> None:
         f"{impute} {FIXTURES}/refused/torch.pt observed.csv": "PyTorch",
     }
     for name, cause in json.loads((FIXTURES / "refused/causes.json").read_text()).items():
-        for command in ["train -o o", "discover -o o", "reconstruct observed.csv -o o --history"]:
+        for command in ["train -o o", "discover -o o", "reconstruct one.csv -o o --history"]:
             cases[f"{command} {FIXTURES}/refused/{name}"] = cause
     runs = {line: watch(line) for line in cases}
     for line, done in runs.items():
@@ -169,7 +170,7 @@ def large() -> None:
         x=x,
         u=np.where(np.random.default_rng(0).random(u.shape[1:]) < 0.05, some, np.nan),
     )
-    draws = "--no-refine --steps 1 --draws 1"
+    draws = "--no-refine --steps 2 --draws 1"
     measure(f"impute large.npz --prior large.safetensors {draws} -o filled.npz", "filled.npz")
 
 

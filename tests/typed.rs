@@ -24,6 +24,8 @@ fn any_mixture_of_habits_gives_the_clean_tables_readings() {
         ["2", "2", "1e-3", "7"],
     ];
     let clean = table(rows.map(|row| row.join(",")).join("\n").as_bytes()).unwrap();
+    let remarked = "sample,t,x,u,T,Notes\n-,-,-,-,-,-\nA,0.5,1.25,-3.125\nA,1,0,,1234.5,\"wet, cold\"\nA,2,2,1e-3,7,";
+    assert_eq!(table(remarked.as_bytes()).unwrap(), clean);
     let random = &mut ChaCha8Rng::seed_from_u64(0);
     for _ in 0..2000 {
         let mut pick = |choices: &[&'static str]| *choices.choose(random).unwrap();

@@ -49,6 +49,7 @@ impl std::str::FromStr for Law {
         ensure!(text.len() <= MOST_BYTES, "it is longer than {MOST_BYTES} bytes");
         // Word processors curl quotes, and put in spaces that do not break.
         let text = &text.replace(['“', '”'], "\"").replace('\u{a0}', " ");
+        let text = &text.replace("\r\n", "\n").replace('\r', "\n");
         let LawFile { boundary, repeated_end, accuracy, equations } = toml::from_str(text)
             .map_err(|error| {
                 let place = line(text, error.span().map_or(0, |span| span.start));

@@ -11,6 +11,9 @@ use crate::data::{AXIS_NAMES, Labels};
 const SEPARATORS: [u8; 5] = *b",;\t| ";
 const MOST_TITLE_LINES: usize = 1000;
 const MOST_COLUMNS: usize = 1000;
+/// Columns that say nothing about a reading. Any other might tell samples apart, or be a misspelt field.
+const REMARKS: [&str; 9] =
+    ["remark", "remarks", "note", "notes", "comment", "comments", "station", "sensor", "observer"];
 
 /// What a column holds.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -19,6 +22,7 @@ enum Column {
     Time,
     Place(usize),
     Field(usize),
+    Remark,
 }
 
 /// What the readings are of.
@@ -101,6 +105,9 @@ fn match_columns(header: &[String], subject: Option<Subject<'_>>) -> Vec<Option<
             columns[place] = Some(column);
         }
     }
+    for (cell, column) in izip!(header, &mut columns) {
+        *column = column.or(REMARKS.contains(&&*cell.to_lowercase()).then_some(Column::Remark));
+    }
     columns
 }
 
@@ -179,7 +186,7 @@ fn columns(
             continue;
         };
         let owner = match *column {
-            Some(Column::Sample) => continue,
+            Some(Column::Sample | Column::Remark) => continue,
             Some(Column::Time) => "t",
             Some(Column::Place(axis)) if axis < axes => AXIS_NAMES[axis],
             Some(Column::Field(field)) => &fields[field],
@@ -242,14 +249,21 @@ impl Table {
                 place + 1
             );
         }
-        let numeric =
-            columns.iter().positions(|column| column.is_some_and(|own| own != Column::Sample));
+        let numeric = columns.iter().positions(|column| {
+            column.is_some_and(|own| !matches!(own, Column::Sample | Column::Remark))
+        });
         let marks = Marks::of(numeric.flat_map(cells_of));
 
         let names = columns.iter().position(|&column| column == Some(Column::Sample));
-        let mut samples = names.map_or(vec![""], |place| {
-            cells_of(place).filter(|name| !name.is_empty()).unique().collect()
-        });
+        let times = columns.iter().position(|&column| column == Some(Column::Time));
+        let times = times.into_iter().flat_map(cells_of);
+        // A row with no time, such as one of dashes under the header, is of no sample.
+        let timed = |place| {
+            izip!(cells_of(place), times.clone())
+                .filter(|(name, time)| !name.is_empty() && !is_missing(time))
+        };
+        let mut samples =
+            names.map_or(vec![""], |place| timed(place).map(|(name, _)| name).unique().collect());
         if samples.iter().all(|name| marks.number(name).is_ok()) {
             samples.sort_by_cached_key(|name| {
                 marks.number(name).ok().map(ordered_float::OrderedFloat)
@@ -267,12 +281,8 @@ impl Table {
         };
         let rows: Vec<Row> = records.iter().filter_map(row).try_collect()?;
         ensure!(rows.iter().any(|row| !row.values.is_empty()), "there are no readings at all");
-        let times = columns
-            .iter()
-            .position(|&column| column == Some(Column::Time))
-            .into_iter()
-            .flat_map(cells_of);
-        let has_dates = times.take(1).any(|time| marks.number(time).is_err());
+        let has_dates =
+            times.filter(|time| !is_missing(time)).take(1).any(|time| marks.number(time).is_err());
         Ok(Self {
             fields,
             axes: 1 + usize::from(columns.contains(&Some(Column::Place(1)))),
@@ -300,7 +310,9 @@ impl RowReader<'_> {
             cells.iter().skip(expected).all(String::is_empty),
             "it has {count} cells under {expected} columns; numbers with a decimal comma need quotes, or semicolons between them"
         );
-        let is_optional = |column: &Option<Column>| matches!(column, None | Some(Column::Field(_)));
+        let is_optional = |column: &Option<Column>| {
+            matches!(column, None | Some(Column::Field(_) | Column::Remark))
+        };
         let is_whole = count >= expected
             || (self.may_be_short && self.columns[count..].iter().all(is_optional));
         ensure!(is_whole, "it has {count} cells under {expected} columns");
@@ -310,6 +322,7 @@ impl RowReader<'_> {
             izip!(self.columns, cells).filter_map(|(column, text)| Some(((*column)?, &**text)))
         {
             match column {
+                Column::Remark => {}
                 Column::Sample if text.is_empty() => lacking = Some("sample"),
                 Column::Sample => row.sample = self.samples.get_index_of(text).unwrap_or(0),
                 Column::Field(_) if is_missing(text) => {}
