@@ -13,7 +13,7 @@
 //! ```
 //!
 //! Each command of the program is one call here. The last argument of a long job receives its
-//! [`Progress`]; `&()` ignores it.
+//! [`Progress`]; `&()` ignores it. [`Checkpoints`] let it resume, and [`Ranks`] share it among GPUs.
 //!
 //! | Command | Call |
 //! |---|---|
@@ -24,6 +24,7 @@
 //! | `train`, `tune`, `impute` | [`diffusion::Prior::train`], [`impute::tune`], [`impute::impute`] |
 //! | `surrogate` | [`surrogate::Surrogate::train`], [`surrogate::Surrogate::predict`] |
 //! | `generate`, `convert`, `score`, `plot` of pairs | [`pde::Problem::generate`], [`data::Benchmark::pack`], [`data::score_pairs`], [`plot::PairFigure::save`] |
+//! | `inspect`, `convert` | [`data::DataFile`], [`data::LazyDataset::save`] |
 //! | `reproduce` | [`reproduce::Experiment::run`], [`reproduce::Study::run`] |
 //! | `devices`, `selftest`, `bench` | [`gpu::adapters`], [`selftest::selftest`], [`bench::bench_with`] |
 //!
@@ -37,11 +38,13 @@ pub mod diffusion;
 pub mod discover;
 pub mod gpu;
 pub mod impute;
+pub mod ladder;
 pub mod nn;
 pub mod ops;
 pub mod pde;
 pub mod plot;
 mod progress;
+mod ranks;
 mod recipe;
 mod reconstruct;
 pub mod reproduce;
@@ -52,6 +55,7 @@ pub mod tensor;
 pub use data::Dataset;
 pub use gpu::Gpu;
 pub use progress::{Checkpoints, Progress};
+pub use ranks::Ranks;
 pub use recipe::Recipe;
 pub use reconstruct::{Model, ReconstructOptions, reconstruct};
 pub use tensor::{DType, Tape, Tensor};

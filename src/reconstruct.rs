@@ -96,12 +96,15 @@ impl Model {
         progress: &dyn Progress,
     ) -> Result<Self> {
         let (began, seed) = (Instant::now(), options.seed);
-        let left = || (MARGIN * 60.0 * options.minutes - began.elapsed().as_secs_f64()).max(0.0);
+        let left = || {
+            gpu.ranks()
+                .agreed((MARGIN * 60.0 * options.minutes - began.elapsed().as_secs_f64()).max(0.0))
+        };
         ensure!(options.minutes > 0.0, "the time allowed must be positive");
         let (readings, history) = (&readings.into(), history.into());
         let (split, training) = (Split::of(&history)?, options.training.resumed(progress)?);
         let some = split.past.subset(0..split.past.samples().min(TIMING_SAMPLES)).load()?;
-        let recipe = training.recipe_for(gpu, &some, 0.5 * left());
+        let recipe = training.recipe_for(gpu, &some, 0.5 * left()?);
         let untrained = Prior::untrained(gpu, &split, &recipe.network, 0)?;
         Checked::match_history(&untrained, readings)?;
         let law = find_law(gpu, &sample_of(&history)?, options, progress)?;
@@ -112,7 +115,7 @@ impl Model {
         settings.draws = options.draws.unwrap_or(1);
         settings.check()?;
 
-        let limit = (REHEARSAL_SHARE * left(), seed);
+        let limit = (REHEARSAL_SHARE * left()?, seed);
         let rehearsed = checked.rehearse(
             &untrained,
             law.as_ref(),
@@ -131,7 +134,7 @@ impl Model {
 
         let per_step = seconds_per_step(&untrained, &some)?
             * if law.is_some() { SOLVER_OVERHEAD } else { 1.0 };
-        let seconds = (left() - refining).max(0.2 * left()).min(most);
+        let seconds = (left()? - refining).max(0.2 * left()?).min(most);
         let all_draws = windows * settings.draws as f64;
         let affordable = SAMPLING_SHARE * seconds / (all_draws * per_step);
         settings.steps = (affordable as usize).clamp(FEWEST_STEPS, settings.steps);
@@ -206,5 +209,5 @@ fn seconds_per_step(prior: &Prior, history: &Dataset) -> Result<f64> {
     let clock = Instant::now();
     impute(prior, None, &observed, &options, &())?;
     // The last step of a draw is only half of one.
-    Ok(clock.elapsed().as_secs_f64() / (1.5 * observed.samples() as f64))
+    prior.gpu().ranks().agreed(clock.elapsed().as_secs_f64() / (1.5 * observed.samples() as f64))
 }

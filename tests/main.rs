@@ -8,9 +8,12 @@ mod equations;
 mod files;
 mod kernels;
 mod long_attention;
+mod manual;
 mod pairs;
 mod pipeline;
 mod pytorch;
+#[cfg(all(feature = "mpi", unix))]
+mod ranks;
 mod refinement;
 mod reproduce;
 mod resuming;

@@ -25,13 +25,18 @@ pub(super) const USUAL: &[&str] = &[
     "lookahead-grad-shallow-water",
     "lookahead-grad-navier-stokes",
     "train-step-small",
+    "ladder-naive-512x512x512",
+    "ladder-coalesced-512x512x512",
+    "ladder-shared-512x512x512",
+    "ladder-blocked-512x512x512",
+    "ladder-tuned-512x512x512",
 ];
 
 /// The forms of all names, for help and errors.
 pub const CASE_FORMS: &str = "\
 matmul-MxKxN, conv1d-NxCxW, conv2d-NxCxHxW, conv3d-NxCxDxHxW, attention-NxHEADSxTOKENSxDEPTH, \
 group-norm-NxCxHxW, layer-norm-NxROWSxC, add-SIZE, gelu-SIZE and sum-ROWSxCOLUMNS, each perhaps with \
--backward, -input-gradient or -weight-gradient before its sizes; lookahead-grad-SYSTEM-N; \
+-backward, -input-gradient or -weight-gradient before its sizes; ladder-RUNG-MxKxN; lookahead-grad-SYSTEM-N; \
 train-step-small-N, train-step-paper-line-N, train-step-paper-plane-N, train-step-dit-s-NxTOKENS \
 and train-step-dit-b-NxTOKENS";
 
@@ -88,7 +93,8 @@ pub(super) fn parse(name: &str) -> Option<Prepare> {
     let (family, direction) = directions
         .into_iter()
         .find_map(|(suffix, direction)| Some((head.strip_suffix(suffix)?, direction)))?;
-    let operation = Operation::named(family, &sizes)?;
+    let has_direction = direction == Direction::Forward || !family.starts_with("ladder");
+    let operation = Operation::named(family, &sizes).filter(|_| has_direction)?;
     Some(Box::new(move |gpu| operation.prepare(gpu, direction)))
 }
 

@@ -1,10 +1,12 @@
 //! The cases that time one operation, at any sizes.
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 
 use super::Workload;
 use super::names::Direction;
 use crate::gpu::Gpu;
+use crate::ladder::Rung;
 use crate::ops::{Activation, Epilogue, Random, Window};
 use crate::selftest::compare::{Array, download, ensure_close};
 use crate::selftest::reference;
@@ -41,12 +43,10 @@ impl Operation {
     /// None unless `sizes` are as many as `family` takes.
     pub fn named(family: &str, sizes: &[usize]) -> Option<Self> {
         Some(match (family, sizes) {
-            ("matmul", &[m, k, n]) => Self {
-                inputs: vec![input(&[1, m, k], &[1, 8, k]), input(&[k, n], &[k, 8])],
-                device: Box::new(|x| x[0].matmul(&x[1])),
-                host: Box::new(|x| reference::matmul(&x[0], &x[1])),
-                products: Some(2 * m * k * n),
-            },
+            ("matmul", &[m, k, n]) => Self::matmul(Rung::Tuned, [m, k, n]),
+            (_, &[m, k, n]) if family.starts_with("ladder-") => {
+                Self::matmul(Rung::from_str(&family["ladder-".len()..], false).ok()?, [m, k, n])
+            }
             ("conv1d", [_, _, _]) | ("conv2d", [_, _, _, _]) | ("conv3d", [_, _, _, _, _]) => {
                 Self::conv(sizes[0], sizes[1], &sizes[2..])
             }
@@ -93,6 +93,15 @@ impl Operation {
             },
             _ => return None,
         })
+    }
+
+    fn matmul(rung: Rung, [m, k, n]: [usize; 3]) -> Self {
+        Self {
+            inputs: vec![input(&[1, m, k], &[1, 8, k]), input(&[k, n], &[k, 8])],
+            device: Box::new(move |x| rung.multiply(&x[0], &x[1])),
+            host: Box::new(|x| reference::matmul(&x[0], &x[1])),
+            products: Some(2 * m * k * n),
+        }
     }
 
     /// Three taps along each axis, from `channels` to as many.

@@ -9,9 +9,9 @@ use fieldwright::data::check_writable;
 use fieldwright::diffusion::{GuidanceKind, GuidanceSchedule, GuidanceSettings, Prior};
 use fieldwright::gpu::{self, Options};
 
-use fieldwright::{Checkpoints, DType, Gpu, Progress, Recipe};
+use fieldwright::{Checkpoints, DType, Gpu, Progress, Ranks, Recipe};
 
-use super::progress::Display;
+use super::progress::{Display, say};
 use super::values::count;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -78,13 +78,14 @@ pub fn create_folder(path: &Path) -> Result<()> {
 
 pub struct Context {
     common: Common,
+    pub ranks: Ranks,
     display: Display,
     gpu: OnceCell<Gpu>,
 }
 
 impl Context {
-    pub fn new(common: Common) -> Self {
-        Self { common, display: Display::default(), gpu: OnceCell::new() }
+    pub fn new(common: Common, ranks: Ranks) -> Self {
+        Self { common, ranks, display: Display::new(ranks.is_lead()), gpu: OnceCell::new() }
     }
 
     pub fn progress(&self) -> &dyn Progress {
@@ -103,7 +104,12 @@ impl Context {
             "{} is also an input; choose another name for the output",
             output.display()
         );
-        check_writable(output)
+        self.on_lead(|| check_writable(output))
+    }
+
+    /// Only one rank writes.
+    pub fn on_lead(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        if self.ranks.is_lead() { write() } else { Ok(()) }
     }
 
     /// From now on, Ctrl-C lets training save first.
@@ -119,10 +125,10 @@ impl Context {
         job: impl FnOnce(&dyn Progress) -> Result<T>,
     ) -> Result<T> {
         let checkpoints = Checkpoints::beside(output, resume);
-        check_writable(&checkpoints.training)?;
+        self.on_lead(|| check_writable(&checkpoints.training))?;
         self.listen_for_interrupt()?;
         let outcome = job(&checkpoints.around(&self.display))?;
-        checkpoints.remove().map(|()| outcome)
+        self.on_lead(|| checkpoints.remove()).map(|()| outcome)
     }
 
     pub fn given_seed(&self) -> Option<u64> {
@@ -160,6 +166,7 @@ impl Context {
             baseline: *baseline,
             profile: *profile,
             micro_batch: *micro_batch,
+            ranks: self.ranks,
             memory: memory.map(|mebibytes| mebibytes.saturating_mul(1 << 20)),
             ..Default::default()
         }
@@ -172,7 +179,10 @@ impl Context {
         }
         let gpu = Gpu::open(options)?;
         let mixed = if gpu.matrix_units().is_some() { ", networks in mixed precision" } else { "" };
-        self.display.note(&format!("device: {}{mixed}", gpu.summary()));
+        match self.ranks.count() {
+            1 => self.display.note(&format!("device: {}{mixed}", gpu.summary())),
+            all => say(&format!("rank {} of {all}: {}{mixed}", self.ranks.own(), gpu.summary())),
+        }
         Ok(self.gpu.get_or_init(|| gpu))
     }
 

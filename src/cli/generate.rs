@@ -27,7 +27,7 @@ pub struct Generate {
     /// How many trajectories or pairs
     #[arg(long, value_name = "N", value_parser = count)]
     samples: usize,
-    /// The file to write (.npz)
+    /// The file to write
     #[arg(short, long, value_name = "DATA")]
     output: PathBuf,
     /// Points along each axis [default: the paper's]
@@ -55,7 +55,7 @@ impl Generate {
         );
         // Small enough for any JSON reader to hold exactly.
         let seed = context.given_seed().unwrap_or_else(|| rand::random::<u64>() >> 12);
-        let samples = self.samples;
+        let (seed, samples) = (context.ranks.agreed(seed)?, self.samples);
         let mut report = match System::from_str(&self.system, false) {
             Ok(system) => self.trajectories(system, seed, context)?,
             Err(_) => self.pairs(seed, context)?,
@@ -73,7 +73,7 @@ impl Generate {
             GenerateOptions { points: self.grid, solver: self.solving.options(dtype), seed };
         let dtype = system.solver_options(&options.solver).dtype_on(gpu);
         let data = system.generate(gpu, self.samples, &options, context.progress())?;
-        data.save(&self.output)?;
+        context.on_lead(|| data.save(&self.output))?;
         Ok(Report::new(wrote(&self.output, &data), json!({ "precision": dtype })))
     }
 
@@ -92,8 +92,9 @@ impl Generate {
             *frames = given;
         }
         let problem = self.solver_grid.map_or(problem, |points| problem.solved_on(points));
-        let pairs = problem.generate(self.samples, seed, context.progress())?;
-        pairs.save(&self.output)?;
+        let pairs =
+            problem.generate_among(context.ranks, self.samples, seed, context.progress())?;
+        context.on_lead(|| pairs.save(&self.output))?;
         Ok(Report::new(wrote(&self.output, &pairs), json!({ "problem": problem })))
     }
 }

@@ -1,12 +1,13 @@
 //! Ctrl-C, and a scheduler's request to end.
 
-use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Result;
 use signal_hook::consts::{SIGINT, SIGTERM};
+
+use super::progress::say;
 
 #[derive(Clone, Default)]
 pub struct Interrupt {
@@ -25,8 +26,7 @@ impl Interrupt {
             while !shared.is_asked() || shared.is_training.load(Relaxed) {
                 std::thread::sleep(Duration::from_millis(50));
             }
-            let message = "error: interrupted; repeat the command with --resume to go on";
-            writeln!(std::io::stderr(), "{message}").ok();
+            say("error: interrupted; repeat the command with --resume to go on");
             // The usual exit would unload the driver under its running threads.
             signal_hook::low_level::exit(1);
         });

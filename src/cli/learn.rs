@@ -166,7 +166,7 @@ impl Train {
         self.length.train(&self.output, context, |progress| {
             let prior = Prior::train(context.gpu()?, history, &options, progress)
                 .with_context(|| format!("cannot train on {}", self.data.display()))?;
-            prior.save(&self.output)?;
+            context.on_lead(|| prior.save(&self.output))?;
             Ok(trained(
                 &self.output,
                 &prior.description.training.context("the prior was not trained")?,

@@ -21,17 +21,21 @@ mod values;
 
 use std::io::Write;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
-use serde_json::Value;
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+use fieldwright::Ranks;
+use serde_json::{Value, json};
 
 use context::{Common, Context};
+use progress::say;
 
 /// Learns a PDE and a diffusion prior from past trajectories, and reconstructs whole fields from a
 /// few scattered readings.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = example("demo"))]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -42,42 +46,72 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Generate Burgers data, hide 95% of a test set, reconstruct it, score it and draw it
+    #[command(after_help = example("demo --out first-look"))]
     Demo(demo::Demo),
     /// Discover, train, tune and impute in one go
+    #[command(after_help = example("reconstruct readings.csv --history past.nc --minutes 10 -o field.nc"))]
     Reconstruct(sample::Reconstruct),
     /// Make trajectories or pairs of a built-in system
+    #[command(after_help = example("generate burgers --samples 1000 -o history.npz"))]
     Generate(generate::Generate),
     /// Keep a random share of a dataset's points
+    #[command(after_help = example("observe truth.npz --fraction 0.05 -o readings.csv"))]
     Observe(data::Observe),
     /// Find the equation behind complete trajectories
+    #[command(after_help = example("discover history.npz -o law.toml"))]
     Discover(learn::Discover),
     /// Integrate an equation from a dataset's first frame
+    #[command(after_help = example("simulate law.toml --from truth.npz -o simulated.npz"))]
     Simulate(data::Simulate),
     /// Train a diffusion prior on complete trajectories
+    #[command(after_help = example("train history.npz --minutes 30 -o prior.safetensors"))]
     Train(learn::Train),
     /// Find the best guidance on validation data, and add it to a prior's file
+    #[command(after_help = example("tune prior.safetensors --validation truth.npz --fraction 0.05"))]
     Tune(tune::Tune),
     /// Fill in a field from readings, with a trained prior
+    #[command(after_help = example("impute readings.csv --prior prior.safetensors --equation law.toml -o field.npz"))]
     Impute(sample::Impute),
     /// Learn to solve a family of problems from pairs of inputs and solutions
-    #[command(subcommand)]
+    #[command(subcommand, after_help = example("surrogate train solved.npz -o solver.safetensors"))]
     Surrogate(surrogate::Command),
     /// Say what a data, equation or model file holds, and how it would be read
+    #[command(after_help = example("inspect past.nc"))]
     Inspect(inspect::Inspect),
     /// Rewrite data in another format, or pack a public benchmark as pairs
+    #[command(after_help = example("convert waves.mat --field u=usol --select t=0:50 -o waves.nc"))]
     Convert(convert::Convert),
     /// Measure a result against the truth
+    #[command(after_help = example("score field.npz truth.npz"))]
     Score(data::Score),
     /// Draw a dataset, pairs or a result
+    #[command(after_help = example("plot field.npz --truth truth.npz -o field.png"))]
     Plot(data::Plot),
     /// List the adapters, the default first
+    #[command(after_help = example("devices --json"))]
     Devices,
     /// Check every kernel and gradient on this device against the host
+    #[command(after_help = example("selftest conv"))]
     Selftest(device::Selftest),
     /// Time kernels, operations and whole steps
     Bench(bench::Bench),
     /// Run an experiment of either paper, and print its figures beside the paper's
+    #[command(after_help = example("reproduce burgers --scale small"))]
     Reproduce(reproduce::Reproduce),
+    /// Print the script with which a shell completes commands and options
+    #[command(after_help = example("completions bash > fieldwright.bash"))]
+    Completions { shell: Shell },
+}
+
+fn example(line: &str) -> String {
+    format!("Example: fieldwright {line}")
+}
+
+fn completions(shell: Shell) -> Result<Report> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "fieldwright", &mut script);
+    let script = String::from_utf8(script)?;
+    Ok(Report::new(script.trim_end(), json!({ "script": script })))
 }
 
 /// What a command has to say, for a person and for a script.
@@ -110,6 +144,7 @@ fn run(command: Command, context: &Context) -> Result<Report> {
         Command::Convert(command) => command.run(context),
         Command::Score(command) => command.run(context),
         Command::Plot(command) => command.run(context),
+        Command::Completions { shell } => completions(shell),
         Command::Devices => device::devices(),
         Command::Selftest(command) => command.run(context),
         Command::Bench(command) => command.run(context),
@@ -117,21 +152,40 @@ fn run(command: Command, context: &Context) -> Result<Report> {
     }
 }
 
+impl Command {
+    fn is_shared_among_ranks(&self) -> bool {
+        use Command::{Generate, Impute, Reconstruct, Surrogate, Train, Tune};
+        matches!(self, Generate(_) | Train(_) | Tune(_) | Impute(_) | Reconstruct(_) | Surrogate(_))
+    }
+}
+
+fn run_as(ranks: Ranks, Arguments { command, common }: Arguments) -> Result<()> {
+    let (is_shared, json) = (command.is_shared_among_ranks(), common.json);
+    if !is_shared && !ranks.is_lead() {
+        return Ok(());
+    }
+    let context = Context::new(common, if is_shared { ranks } else { Ranks::default() });
+    let report = run(command, &context).inspect_err(|_| {
+        // The lead has usually failed likewise. It says so once, and that ends the job.
+        if !ranks.is_lead() {
+            std::thread::sleep(Duration::from_secs(1));
+        }
+    })?;
+    context.finish();
+    let text = if json { report.json.to_string() } else { report.text };
+    context.on_lead(|| Ok(writeln!(std::io::stdout(), "{text}")?))?;
+    report.failure.map_or(Ok(()), |cause| Err(anyhow::anyhow!(cause)))
+}
+
 pub fn main() -> ExitCode {
-    let Arguments { command, common } = Arguments::parse();
-    let json = common.json;
-    let context = Context::new(common);
-    let outcome = run(command, &context).and_then(|report| {
-        context.finish();
-        let text = if json { report.json.to_string() } else { report.text };
-        writeln!(std::io::stdout(), "{text}")?;
-        report.failure.map_or(Ok(()), |cause| Err(anyhow::anyhow!(cause)))
-    });
-    drop(context);
-    match outcome {
+    let arguments = Arguments::parse();
+    if Ranks::are_launched() && !cfg!(feature = "mpi") {
+        say("this program was built without --features mpi, so each rank works alone");
+    }
+    match Ranks::join(|ranks| run_as(ranks, arguments)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            writeln!(std::io::stderr(), "error: {error:#}").ok();
+            say(&format!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }

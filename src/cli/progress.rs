@@ -19,26 +19,35 @@ struct Task {
     last_line: Instant,
 }
 
-#[derive(Default)]
 pub struct Display {
+    /// Only one rank speaks.
+    is_shown: bool,
     task: RefCell<Option<Task>>,
     pub interrupt: Interrupt,
 }
 
 impl Display {
+    pub fn new(is_shown: bool) -> Self {
+        Self { is_shown, task: None.into(), interrupt: Interrupt::default() }
+    }
+
     pub fn clear(&self) {
         self.task.take();
     }
 }
 
 /// A reader of stderr that has gone away is no reason to stop the work.
-fn say(line: &str) {
-    writeln!(std::io::stderr(), "{line}").ok();
+pub fn say(line: &str) {
+    // One write keeps the lines of several ranks apart.
+    std::io::stderr().write_all(format!("{line}\n").as_bytes()).ok();
 }
 
 impl Progress for Display {
     fn update(&self, name: &str, fraction: f64) {
         self.interrupt.set_training(name == TRAINING && fraction < 1.0);
+        if !self.is_shown {
+            return;
+        }
         let mut current = self.task.borrow_mut();
         current.take_if(|task| task.name != name);
         let task = current.get_or_insert_with(|| {
@@ -61,6 +70,7 @@ impl Progress for Display {
 
     fn note(&self, message: &str) {
         match &*self.task.borrow() {
+            _ if !self.is_shown => {}
             Some(task) => task.bar.suspend(|| say(message)),
             None => say(message),
         }

@@ -47,9 +47,14 @@ pub fn describe<Estimate>(imputation: &Imputation<Estimate>, fields: &[String]) 
 }
 
 /// Writes the result, and reports on it with the keys of `json` too.
-fn save(imputation: &Imputation<LazyDataset<'_>>, path: &Path, mut json: Value) -> Result<Report> {
+fn save(
+    imputation: &Imputation<LazyDataset<'_>>,
+    path: &Path,
+    context: &Context,
+    mut json: Value,
+) -> Result<Report> {
     let Imputation { estimate, plan, .. } = imputation;
-    estimate.save(path)?;
+    context.on_lead(|| estimate.save(path))?;
     json["method"] = json!(plan.as_ref().map(|plan| plan.method));
     json["expected_relative_l2"] = json!(plan.as_ref().map(|plan| plan.expected));
     json["rehearsal"] = json!(plan.as_ref().map(|plan| {
@@ -174,14 +179,14 @@ impl Reconstruct {
             let imputation = impute_lazily(prior, law.as_ref(), &observed, &options, progress)
                 .with_context(cannot)?;
             if let Some(folder) = &self.keep {
-                keep(&model, folder, self.equation.as_deref())?;
+                context.on_lead(|| keep(&model, folder, self.equation.as_deref()))?;
             }
             let json = json!({
                 "terms": law.as_ref().map(Law::named_terms),
                 "training": prior.description.training,
                 "guidance": prior.description.tuned.values().next(),
             });
-            save(&imputation, &self.output, json)
+            save(&imputation, &self.output, context, json)
         })
     }
 }
@@ -281,6 +286,6 @@ impl Impute {
                         self.prior.display()
                     )
                 })?;
-        save(&imputation, &self.output, json!({ "kind": kind, "guidance": settings }))
+        save(&imputation, &self.output, context, json!({ "kind": kind, "guidance": settings }))
     }
 }

@@ -9,18 +9,20 @@ use fieldwright::diffusion::{Loss, Prediction};
 use fieldwright::surrogate::{Changes, Method, PredictOptions, Size, Surrogate, TrainOptions};
 use serde_json::json;
 
-use super::Report;
 use super::context::Context;
 use super::data::wrote;
 use super::layout::Reading;
 use super::learn::{Length, trained};
 use super::values::count;
+use super::{Report, example};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Train a diffusion transformer on pairs of inputs and solutions
+    #[command(after_help = example("surrogate train solved.npz --minutes 30 -o solver.safetensors"))]
     Train(Train),
     /// Predict the solutions of new inputs, with a spread
+    #[command(after_help = example("surrogate predict solver.safetensors new.npz -o predicted.npz"))]
     Predict(Predict),
 }
 
@@ -112,7 +114,7 @@ impl Train {
         self.length.train(&self.output, context, |progress| {
             let surrogate = Surrogate::train(context.gpu()?, pairs, &options, progress)
                 .with_context(|| format!("cannot train on {}", self.pairs.display()))?;
-            surrogate.save(&self.output)?;
+            context.on_lead(|| surrogate.save(&self.output))?;
             let mut report = trained(&self.output, surrogate.training());
             report.json["recipe"] = json!(surrogate.recipe());
             Ok(report)
@@ -134,7 +136,7 @@ impl Predict {
         };
         let predicted = (surrogate.predict_lazily(&problems, &options, context.progress()))
             .with_context(|| format!("cannot solve {}", self.pairs.display()))?;
-        predicted.save(&self.output)?;
+        context.on_lead(|| predicted.save(&self.output))?;
         let ensemble = surrogate.ensemble(&options);
         let text = format!(
             "{}; {} draws of {} steps",

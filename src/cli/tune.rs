@@ -81,7 +81,7 @@ impl Tune {
                 let best = tune(&prior, law.as_ref(), &observed, &truth, &options, progress)
                     .with_context(cannot)?;
                 prior.description.tuned.insert(kind, best.settings);
-                prior.save(&self.prior).map(|()| best)
+                context.on_lead(|| prior.save(&self.prior)).map(|()| best)
             })?;
         let text = format!(
             "guidance: {}\nrelative L2 error of one draw: {:.3e}\nadded to {}",

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, iproduct, izip};
 use ndarray::{ArrayD, ArrayViewD, Axis, Slice};
 
@@ -117,10 +117,13 @@ impl<'a> Array<'a> {
     }
 
     pub fn read(&self, spans: &[Span]) -> Result<ArrayD<f64>> {
-        match spans.iter().any(|span| span.count == 0) {
-            true => Ok(ArrayD::zeros(spans.iter().map(|span| span.count).collect_vec())),
-            false => (self.reader)(spans),
+        let counts = spans.iter().map(|span| span.count).collect_vec();
+        if counts.contains(&0) {
+            return Ok(ArrayD::zeros(counts));
         }
+        let part = (self.reader)(spans)?;
+        ensure!(part.shape() == counts, "an array does not fill its declared shape; save it again");
+        Ok(part)
     }
 
     /// Its values in row-major order, in pieces that only its first two axes are cut along.

@@ -57,13 +57,10 @@ impl Preset {
         // A large sample averages enough noise by itself, and then more steps do more good.
         let full_batch = if gpu.summary().is_cpu { 16 } else { 32 };
         let affordable = STEP_SECONDS * gpu.nominal_speed() / (3.0 * work(network));
+        let schedule = Schedule { peak, last: peak / 100.0, warm_up: 50, hold: 0.3 };
         let training = TrainingRecipe {
-            batch: (affordable as usize).clamp(2, full_batch),
-            schedule: Schedule { peak, last: peak / 100.0, warm_up: 50, hold: 0.3 },
             adam: AdamSettings { betas: [0.9, 0.99], ..Default::default() },
-            epochs: None,
-            patience: None,
-            tolerance: 0.0,
+            ..TrainingRecipe::new((affordable as usize).clamp(2, full_batch), schedule)
         };
         PriorRecipe { network: network.clone(), training }
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::abilities::{MATRIX_FEATURES, MatrixUnits, dedicated_memory};
 use super::{Device, Gpu, affinity, queue::Queue, timing::Stamps, tuning::Tuning};
+use crate::ranks::Ranks;
 
 const NO_ADAPTER: &str = "no Vulkan, Metal or DX12 adapter was found. Install your GPU's driver, \
     or on Linux without a GPU Mesa's lavapipe: `apt install mesa-vulkan-drivers libvulkan1`, \
@@ -60,6 +61,9 @@ pub struct Options {
     pub memory: Option<usize>,
     /// The most samples that a network is given at once.
     pub micro_batch: Option<usize>,
+    /// The processes that share training, tuning, sampling, predicting and generating. Those of one
+    /// machine take its fastest adapters in turn. All else needs a device that works alone.
+    pub ranks: Ranks,
 }
 
 /// An adapter as `fieldwright devices` lists it.
@@ -119,11 +123,10 @@ fn fastest_first() -> Result<Vec<wgpu::Adapter>> {
     Ok(found)
 }
 
-fn nominal_speed(kind: wgpu::DeviceType) -> f64 {
+fn nominal_speed(kind: wgpu::DeviceType, ranks: Ranks) -> f64 {
     match kind {
-        wgpu::DeviceType::Cpu => {
-            8e9 * std::thread::available_parallelism().map_or(1, usize::from) as f64
-        }
+        // A launcher binds each rank to a few cores, which must not change the network that is chosen.
+        wgpu::DeviceType::Cpu => 8e9 * affinity::cores(ranks != Ranks::default()) as f64,
         wgpu::DeviceType::DiscreteGpu => 2e12,
         _ => 3e11,
     }
@@ -131,12 +134,15 @@ fn nominal_speed(kind: wgpu::DeviceType) -> f64 {
 
 fn request(options: &Options) -> Result<(wgpu::Adapter, wgpu::Device, wgpu::Queue)> {
     let wanted = options.adapter.clone().unwrap_or_default();
-    let adapter = fastest_first()?
-        .into_iter()
-        .find(|adapter| adapter.get_info().name.to_lowercase().contains(&wanted.to_lowercase()))
-        .with_context(|| {
-            format!("no adapter's name contains '{wanted}'; `fieldwright devices` lists them")
-        })?;
+    let mut found = fastest_first()?;
+    found.retain(|adapter| adapter.get_info().name.to_lowercase().contains(&wanted.to_lowercase()));
+    let kind =
+        |adapter: &wgpu::Adapter| (adapter.get_info().device_type, adapter.get_info().backend);
+    let best = found.first().map(kind).with_context(|| {
+        format!("no adapter's name contains '{wanted}'; `fieldwright devices` lists them")
+    })?;
+    found.retain(|adapter| kind(adapter) == best);
+    let adapter = found.swap_remove(options.ranks.local % found.len());
     let summary = AdapterSummary::of(&adapter);
     let mut descriptor = wgpu::DeviceDescriptor::default();
     let has_units = summary.matrix_units.is_some() && !options.baseline;
@@ -198,7 +204,9 @@ impl Gpu {
                 options.max_groups,
             ),
             lanes: adapter.get_info().subgroup_min_size.clamp(8, 16) as usize,
-            nominal_speed: nominal_speed(adapter.get_info().device_type),
+            nominal_speed: options
+                .ranks
+                .agreed(nominal_speed(adapter.get_info().device_type, options.ranks))?,
             workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
             max_team: limits
                 .max_compute_invocations_per_workgroup

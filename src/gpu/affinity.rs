@@ -17,6 +17,27 @@ pub(super) fn marking_threads<T: Send>(open: impl FnOnce() -> T + Send) -> (T, S
     (result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)), name)
 }
 
+/// The cores that the process may use, or that it could if it were `unbound`.
+pub(super) fn cores(unbound: bool) -> usize {
+    let count = move || {
+        if unbound {
+            unbind_thread();
+        }
+        std::thread::available_parallelism().map_or(1, usize::from)
+    };
+    std::thread::spawn(count).join().unwrap_or(1)
+}
+
+#[cfg(target_os = "linux")]
+fn unbind_thread() {
+    let mut all = rustix::thread::CpuSet::new();
+    (0..rustix::thread::CpuSet::MAX_CPU).for_each(|core| all.set(core));
+    rustix::thread::sched_setaffinity(None, &all).ok();
+}
+
+#[cfg(not(target_os = "linux"))]
+fn unbind_thread() {}
+
 /// Deals the threads called `name` out over the cores that the process may use. With fewer threads
 /// than cores the scheduler has room, and is left alone. Failure costs only speed.
 #[cfg(target_os = "linux")]

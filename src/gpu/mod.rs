@@ -74,6 +74,11 @@ impl Gpu {
         &self.0.options
     }
 
+    /// The processes that share its work.
+    pub fn ranks(&self) -> crate::ranks::Ranks {
+        self.0.options.ranks
+    }
+
     /// The family of kernel variants in use.
     pub fn tiling(&self) -> Tiling {
         let suited = if self.0.summary.is_cpu { Tiling::Registers } else { Tiling::Workgroup };
@@ -143,7 +148,7 @@ impl Gpu {
         self.0.failure.get_or_init(|| cause);
     }
 
-    fn health(&self) -> anyhow::Result<()> {
+    pub(crate) fn health(&self) -> anyhow::Result<()> {
         let name = &self.0.summary.name;
         match (self.0.failure.get(), &*self.0.exhaustion.borrow()) {
             (Some(cause), _) => anyhow::bail!("the device ({name}) failed: {cause}"),

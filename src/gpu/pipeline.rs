@@ -52,14 +52,14 @@ impl Gpu {
         let device = &self.0.raw;
         let label = Some(shader.file);
         let layout = bind_group_layout(device, &buffers);
-        let checks = if self.0.options.checked {
+        let checks = if self.0.options.checked || shader.text.is_some() {
             wgpu::ShaderRuntimeChecks::checked()
         } else {
             wgpu::ShaderRuntimeChecks::unchecked()
         };
         let descriptor =
             wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
-        // SAFETY: the source is one of our templates. They clamp their own indices and bound their
+        // SAFETY: only our own templates go unchecked. They clamp their indices and bound their
         // loops, and `selftest` runs each of them with the checks on.
         let compiled = unsafe { device.create_shader_module_trusted(descriptor, checks) };
         let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {

@@ -30,12 +30,20 @@ pub struct Shader {
     pub file: &'static str,
     /// The template's variables, as a JSON object.
     pub defines: serde_json::Value,
+    /// The template itself, if it is not one of ours.
+    pub(super) text: Option<&'static str>,
 }
 
 impl Shader {
     /// The variant of `file` that `defines` select.
     pub fn new(file: &'static str, defines: serde_json::Value) -> Self {
-        Self { file, defines }
+        Self { file, defines, text: None }
+    }
+
+    /// A kernel of your own, which messages and profiles call `name`. Its `text` is a template, and
+    /// may include those of `shaders/`. It runs with bounds checks.
+    pub fn custom(name: &'static str, text: &'static str, defines: serde_json::Value) -> Self {
+        Self { file: name, defines, text: Some(text) }
     }
 
     /// The templates that have an entry point; the others are only included.
@@ -56,8 +64,9 @@ impl Shader {
 
     /// The finished WGSL.
     pub fn source(&self) -> String {
-        TEMPLATES
-            .get_template(self.file)
+        let custom = |text| TEMPLATES.template_from_named_str(self.file, text);
+        self.text
+            .map_or_else(|| TEMPLATES.get_template(self.file), custom)
             .and_then(|template| template.render(Serde(&self.defines)))
             .unwrap_or_else(|error| panic!("{self:?} does not render: {error:#}"))
     }

@@ -1,7 +1,6 @@
 //! Guided draws of every window, in batches.
 
 use anyhow::Result;
-use itertools::izip;
 
 use super::guidance::{Guide, MAX_BATCH};
 use super::windows::{Filled, Window};
@@ -20,29 +19,39 @@ pub(super) fn draws(
     let differ = guide.reads_time && windows.iter().any(|window| window.times != windows[0].times);
     let most = if differ { 1 } else { prior.micro_batch().min(MAX_BATCH) };
 
-    // Draw d of window w is job w * count + d, whatever the batch that it falls in.
-    let (mut drawn, mut first) = (vec![Vec::new(); windows.len()], 0);
-    while first < jobs {
-        let even = (jobs - first).div_ceil((jobs - first).div_ceil(most));
-        let (these, values) = prior.gpu().within_memory(even, |batch| {
-            let these = first..first + batch;
-            let readings = Vec::from_iter(
-                these.clone().flat_map(|job| windows[job / count].snapped(description)),
-            );
-            let times = if guide.reads_time {
-                &windows[first / count].times
-            } else {
-                &description.grid.times
-            };
-            let report = |done: f64| report((first as f64 + done * batch as f64) / jobs as f64);
-            Ok((these, guide.draw(&readings, &times[..frames], before * count + first, &report)?))
-        })?;
-        first = these.end;
-        for (job, values) in izip!(these.clone(), values.chunks(values.len() / these.len())) {
-            drawn[job / count].push(values.to_vec());
+    // Draw d of window w is job w * count + d, whatever the rank and the batch that it falls to.
+    let all = prior.gpu().ranks().share_out(jobs, |own| {
+        let (mut drawn, mut first) = (Vec::new(), own.start);
+        while first < own.end {
+            let even = (own.end - first).div_ceil((own.end - first).div_ceil(most));
+            let (batch, values) = prior.gpu().within_memory(even, |batch| {
+                let readings = Vec::from_iter(
+                    (first..first + batch)
+                        .flat_map(|job| windows[job / count].snapped(description)),
+                );
+                let times = if guide.reads_time {
+                    &windows[first / count].times
+                } else {
+                    &description.grid.times
+                };
+                let report = |done: f64| {
+                    report(((first - own.start) as f64 + done * batch as f64) / own.len() as f64)
+                };
+                Ok((
+                    batch,
+                    guide.draw(&readings, &times[..frames], before * count + first, &report)?,
+                ))
+            })?;
+            drawn.extend(values);
+            first += batch;
         }
-    }
-    Ok(drawn)
+        Ok(drawn)
+    })?;
+    let size = all.len() / jobs;
+    Ok(all
+        .chunks(count * size)
+        .map(|own| own.chunks(size).map(<[f64]>::to_vec).collect())
+        .collect())
 }
 
 /// The mean of a window's draws and, with several, their spread.

@@ -84,6 +84,7 @@ impl Filler<'_> {
             starts: drawn,
             draws: Some((kept, plan.calibration)),
             seed: self.options.seed.wrapping_add(self.tally.windows as u64),
+            ranks: self.prior.gpu().ranks(),
         };
         let refiner = Refiner::new(self.prior, self.law, all[0].times.len(), false)?;
         let (filled, level, failed) = refiner.fill(all, &job, report)?;

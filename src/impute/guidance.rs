@@ -57,7 +57,7 @@ pub(super) struct Guide<'a> {
     intervals: usize,
     failed_intervals: usize,
     /// The draws that were not finite at the first attempt.
-    pub retried: usize,
+    retried: usize,
 }
 
 impl<'a> Guide<'a> {
@@ -82,8 +82,11 @@ impl<'a> Guide<'a> {
         })
     }
 
-    pub fn failed_share(&self) -> f64 {
-        self.failed_intervals as f64 / self.intervals.max(1) as f64
+    /// The share of all ranks' intervals that failed, and how many of their draws were made again.
+    pub fn troubles(&self) -> (f64, usize) {
+        let mut counts = [self.failed_intervals, self.intervals, self.retried].map(|n| n as f64);
+        self.prior.gpu().ranks().sum(&mut counts);
+        (counts[0] / counts[1].max(1.0), counts[2] as usize)
     }
 
     /// One draw for each trajectory in `readings` at `times`, all normalised. `first` numbers the first

@@ -115,6 +115,7 @@ pub fn impute_lazily(
     }))?;
 
     let Filler { guide, tally: Tally { samples, noise, failed_draws, unlike, .. }, .. } = filler;
+    let (failed_intervals, retried_draws) = guide.troubles();
     let levels = vec![noise / samples as f64; prior.description.fields.len()];
     let given = plan
         .as_ref()
@@ -122,8 +123,8 @@ pub fn impute_lazily(
         .and_then(|plan| plan.given_noise.clone());
     Ok(Imputation {
         estimate,
-        failed_intervals: guide.failed_share(),
-        retried_draws: guide.retried,
+        failed_intervals,
+        retried_draws,
         failed_draws,
         noise: given.or_else(|| (noise > 0.0).then(|| restored_noise(prior, &levels))),
         plan,

@@ -119,7 +119,9 @@ impl Checked {
             return Ok(None);
         };
         let given = noise.map(|noise| normalised_noise(prior, noise));
-        let (plan, seconds) = rehearsal.plan(given, &self.all, seconds, progress)?;
+        // Each rank rehearses alone, by its own clock.
+        let own = rehearsal.plan(given, &self.all, seconds, progress)?;
+        let (plan, seconds) = prior.gpu().ranks().agreed(own)?;
         let plan = Plan {
             noise: restored_noise(prior, &plan.noise),
             given_noise: noise.map(<[f64]>::to_vec),

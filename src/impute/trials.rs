@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::Trial;
 use crate::data::write_atomically;
 use crate::progress::Progress;
+use crate::ranks::Ranks;
 
 pub(super) struct Trials<'a> {
     path: Option<&'a Path>,
@@ -17,7 +18,7 @@ pub(super) struct Trials<'a> {
 }
 
 impl<'a> Trials<'a> {
-    pub fn open(request: Value, progress: &'a dyn Progress) -> Result<Self> {
+    pub fn open(request: Value, ranks: Ranks, progress: &'a dyn Progress) -> Result<Self> {
         let (checkpoints, mut done) = (progress.checkpoints(), Vec::new());
         if let Some(path) =
             checkpoints.filter(|own| own.resume && own.tuning.exists()).map(|own| &own.tuning)
@@ -35,7 +36,8 @@ impl<'a> Trials<'a> {
                 ));
             }
         }
-        Ok(Self { path: checkpoints.map(|own| &*own.tuning), request, done })
+        let path = checkpoints.filter(|_| ranks.is_lead()).map(|own| &*own.tuning);
+        Ok(Self { path, request, done: ranks.agreed(done)? })
     }
 
     /// The trial of this `number`, which `run` makes unless it has been made.

@@ -76,7 +76,7 @@ pub fn tune(
     let values = [observed, truth].map(|data| crc32fast::hash(bytemuck::cast_slice(data.flat())));
     let request =
         json!([kind, start, seed, values, law.map(Law::to_string), prior.description.training]);
-    let mut kept = Trials::open(request, progress)?;
+    let mut kept = Trials::open(request, prior.gpu().ranks(), progress)?;
     let attempt = |point: Point| -> Result<Trial> {
         let (settings, clock) = (settings_at(start, point), Instant::now());
         let single = Some(GuidanceSettings { draws: 1, ..settings });
@@ -93,11 +93,8 @@ pub fn tune(
             Err(_) if point != Point::default() && prior.gpu().wait().is_ok() => f64::MAX,
             Err(error) => return Err(error),
         };
-        Ok(Trial {
-            settings,
-            relative_l2,
-            seconds_per_draw: clock.elapsed().as_secs_f64() / observed.samples() as f64,
-        })
+        let seconds_per_draw = clock.elapsed().as_secs_f64() / observed.samples() as f64;
+        prior.gpu().ranks().agreed(Trial { settings, relative_l2, seconds_per_draw })
     };
 
     // Without an equation only the first number matters.

@@ -6,6 +6,7 @@ use itertools::{Itertools, iproduct, izip};
 
 use crate::data::{Dataset, Reading, Readings};
 use crate::diffusion::{Prior, PriorDescription};
+use crate::ranks::Ranks;
 
 const MISMATCH: &str = "the history and the readings do not match";
 
@@ -22,6 +23,28 @@ pub(super) struct Filled {
     pub estimate: Vec<f64>,
     pub spread: Vec<f64>,
     pub draws: Vec<Vec<f64>>,
+}
+
+impl Filled {
+    /// Those of all ranks in turn.
+    pub fn gathered(own: Vec<Self>, ranks: Ranks) -> Vec<Self> {
+        if ranks.count() == 1 {
+            return own;
+        }
+        let sizes = ranks.gather(
+            own.iter().map(|own| [own.estimate.len(), own.spread.len(), own.draws.len()]).collect(),
+        );
+        let parts =
+            own.into_iter().flat_map(|own| [own.estimate, own.spread].into_iter().chain(own.draws));
+        let mut values = ranks.gather(parts.flatten().collect()).into_iter();
+        let mut take = |count: usize| values.by_ref().take(count).collect_vec();
+        let filled = |[size, spread, draws]: [usize; 3]| Self {
+            estimate: take(size),
+            spread: take(spread),
+            draws: (0..draws).map(|_| take(size)).collect(),
+        };
+        sizes.into_iter().map(filled).collect()
+    }
 }
 
 impl Window {

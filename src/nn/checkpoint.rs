@@ -116,18 +116,24 @@ impl Keeper {
     }
 
     pub fn save(&mut self, standing: &Standing, tensors: &[&Tensor]) -> Result<()> {
-        let (clock, mut weights) = (Instant::now(), NamedWeights::new());
+        let (clock, ranks) = (Instant::now(), tensors[0].gpu().ranks());
+        // One share goes to the lead. The others wait, since a rank that exits ends the job.
+        ranks.share_out(1, |_| self.write(standing, tensors).map(|()| Vec::<u8>::new()))?;
+        let wait = (self.began.elapsed() / 10).clamp(BETWEEN[0], BETWEEN[1]);
+        self.due = Instant::now() + wait.max(clock.elapsed() * TRAINING_PER_SAVING);
+        self.saved = Some(standing.step);
+        Ok(())
+    }
+
+    fn write(&self, standing: &Standing, tensors: &[&Tensor]) -> Result<()> {
+        let mut weights = NamedWeights::new();
         for (number, tensor) in tensors.iter().enumerate() {
             weights.insert(number.to_string(), (tensor.shape().to_vec(), tensor.read()?));
         }
         if self.saved.is_none() && self.path.exists() {
             std::fs::rename(&self.path, with_suffix(&self.path, ".old"))?;
         }
-        ModelFile { description: standing.clone(), weights }.save(&self.path, KIND)?;
-        let wait = (self.began.elapsed() / 10).clamp(BETWEEN[0], BETWEEN[1]);
-        self.due = Instant::now() + wait.max(clock.elapsed() * TRAINING_PER_SAVING);
-        self.saved = Some(standing.step);
-        Ok(())
+        ModelFile { description: standing.clone(), weights }.save(&self.path, KIND)
     }
 
     /// `error` with what is left to go on from.

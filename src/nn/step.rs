@@ -1,6 +1,7 @@
-//! One step of training: accumulate over micro-batches, check, clip, commit.
+//! One step of training: accumulate over micro-batches, sum over ranks, check, clip, commit.
 
 use anyhow::Result;
+use itertools::izip;
 
 use super::{Adam, AdamSettings, Objective};
 use crate::gpu::Gpu;
@@ -19,12 +20,45 @@ pub(crate) struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    /// Even micro-batches of at most `most`, each with the random numbers of its samples.
+    /// The most samples of this rank's share that can go at once.
+    fn usual_part(self, objective: &dyn Objective, gpu: &Gpu) -> usize {
+        objective.micro_batch().min(gpu.ranks().share(self.samples.len()).len())
+    }
+
+    /// This rank's share in even parts of at most `most`, each with its samples' random numbers.
     fn parts(self, gpu: &'a Gpu, most: usize) -> impl Iterator<Item = (&'a [usize], Random)> {
-        let Self { samples, seed, step } = self;
-        let size = samples.len().div_ceil(samples.len().div_ceil(most));
-        let parts = samples.chunks(size).enumerate();
-        parts.map(move |(part, samples)| (samples, Random::new(gpu, seed, step, part * size)))
+        let (Self { samples, seed, step }, own) = (self, gpu.ranks().share(self.samples.len()));
+        let size = own.len().div_ceil(own.len().div_ceil(most).max(1)).max(1);
+        let parts = samples[own.clone()].chunks(size).zip(own.step_by(size));
+        parts.map(move |(samples, first)| (samples, Random::new(gpu, seed, step, first)))
+    }
+
+    /// The gradient of the part of the mean loss that comes from `inputs`.
+    fn gradients(
+        self,
+        objective: &dyn Objective,
+        weights: &[Tensor],
+        inputs: &[Tensor],
+        random: &Random,
+    ) -> Vec<Tensor> {
+        let tape = Tape::new();
+        let weights = tape.watch_all(weights);
+        let loss = objective.loss(&weights, inputs, random) / self.samples.len() as f64;
+        tape.gradients(&loss, &weights)
+    }
+
+    /// Their sum over this rank's share, which is empty if that is.
+    fn accumulate(
+        self,
+        objective: &dyn Objective,
+        weights: &[Tensor],
+        most: usize,
+    ) -> Result<Vec<Tensor>> {
+        self.parts(weights[0].gpu(), most).try_fold(Vec::new(), |sum, (samples, random)| {
+            let part =
+                self.gradients(objective, weights, &objective.inputs(samples, &random)?, &random);
+            Ok(if sum.is_empty() { part } else { izip!(sum, part).map(|(a, b)| a + b).collect() })
+        })
     }
 
     /// The mean loss of `weights`.
@@ -33,9 +67,9 @@ impl<'a> Batch<'a> {
         let loss = |(samples, random): (&[usize], Random)| {
             objective.loss(weights, &objective.inputs(samples, &random)?, &random).item()
         };
-        let most = objective.micro_batch().min(self.samples.len());
+        let most = self.usual_part(objective, gpu);
         let sum: f64 = gpu.within_memory(most, |most| self.parts(gpu, most).map(loss).sum())?;
-        Ok(sum / self.samples.len() as f64)
+        Ok(gpu.ranks().total(sum) / self.samples.len() as f64)
     }
 }
 
@@ -54,51 +88,55 @@ impl Stepper {
     /// Takes one step at the learning `rate`. Only its commit changes anything, so a step that runs
     /// out of memory is taken again in smaller parts.
     pub fn step(&mut self, objective: &dyn Objective, batch: Batch<'_>, rate: f64) -> Result<()> {
-        let gpu = self.adam.weights()[0].gpu().clone();
-        gpu.within_memory(objective.micro_batch().min(batch.samples.len()), |most| {
-            if self.recorded.0 != most {
-                self.recorded = (most, Recorded::default());
+        let Self { adam, recorded } = self;
+        let (weights, gpu) = (adam.weights(), adam.weights()[0].gpu());
+        let (usual, rate) =
+            (batch.usual_part(objective, gpu), || Tensor::new(gpu, &[], &[rate as f32]));
+        if gpu.ranks().count() > 1 {
+            let gradients = summed_over_ranks(objective, batch, weights)?;
+            adam.commit(&gradients, &rate());
+            return gpu.health();
+        }
+        gpu.within_memory(usual, |most| {
+            if recorded.0 != most {
+                *recorded = (most, Recorded::default());
             }
-            self.attempt(objective, batch, &Tensor::new(&gpu, &[], &[rate as f32]))
-        })
-    }
-
-    fn attempt(
-        &mut self,
-        objective: &dyn Objective,
-        batch: Batch<'_>,
-        rate: &Tensor,
-    ) -> Result<()> {
-        let Self { adam, recorded: (most, recorded) } = self;
-        let gradients = |inputs: &[Tensor], random: &Random| {
-            let tape = Tape::new();
-            let weights = tape.watch_all(adam.weights());
-            let loss = objective.loss(&weights, inputs, random) / batch.samples.len() as f64;
-            tape.gradients(&loss, &weights)
-        };
-        let parts = Vec::from_iter(batch.parts(rate.gpu(), *most));
-        if let [(samples, random)] = &parts[..] {
-            let mut inputs = vec![rate.clone(), random.device_key().clone()];
-            inputs.extend(objective.inputs(samples, random)?);
-            recorded.run(&inputs, |inputs| {
+            if most < batch.samples.len() {
+                // A batch that fills the device's memory also hides the host's time.
+                adam.commit(&batch.accumulate(objective, weights, most)?, &rate());
+                return Ok(());
+            }
+            let random = Random::new(gpu, batch.seed, batch.step, 0);
+            let mut inputs = vec![rate(), random.device_key().clone()];
+            inputs.extend(objective.inputs(batch.samples, &random)?);
+            recorded.1.run(&inputs, |inputs| {
+                let random = random.with_device_key(&inputs[1]);
                 adam.commit(
-                    &gradients(&inputs[2..], &random.with_device_key(&inputs[1])),
+                    &batch.gradients(objective, weights, &inputs[2..], &random),
                     &inputs[0],
                 );
             });
-            return Ok(());
-        }
-        // A batch that fills the device's memory also hides the host's time.
-        let mut sum: Vec<Tensor> = Vec::new();
-        for (samples, random) in &parts {
-            let part = gradients(&objective.inputs(samples, random)?, random);
-            sum = if sum.is_empty() {
-                part
-            } else {
-                sum.into_iter().zip(part).map(|(a, b)| a + b).collect()
-            };
-        }
-        adam.commit(&sum, rate);
-        Ok(())
+            Ok(())
+        })
     }
+}
+
+/// The gradient of the whole batch. Each rank's part goes through the host, as one array.
+fn summed_over_ranks(
+    objective: &dyn Objective,
+    batch: Batch<'_>,
+    weights: &[Tensor],
+) -> Result<Vec<Tensor>> {
+    let gpu = weights[0].gpu();
+    let mut all = gpu.within_memory(batch.usual_part(objective, gpu), |most| {
+        let gradients = batch.accumulate(objective, weights, most)?;
+        Ok(gradients.iter().map(Tensor::read).collect::<Result<Vec<_>>>()?.concat())
+    })?;
+    all.resize(weights.iter().map(Tensor::size).sum(), 0.0);
+    gpu.ranks().sum(&mut all);
+    let mut rest = &all[..];
+    let upload = |like: &Tensor| {
+        Tensor::new(gpu, like.shape(), rest.split_off(..like.size()).expect("the sizes add up"))
+    };
+    Ok(weights.iter().map(upload).collect())
 }

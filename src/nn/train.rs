@@ -66,6 +66,18 @@ pub struct TrainingRecipe {
 }
 
 impl TrainingRecipe {
+    /// Adam's usual settings, with no limit of epochs and no early stop.
+    pub fn new(batch: usize, schedule: Schedule) -> Self {
+        Self {
+            batch,
+            schedule,
+            adam: AdamSettings::default(),
+            epochs: None,
+            patience: None,
+            tolerance: 0.0,
+        }
+    }
+
     /// The length of a run over `samples` that is given none: its epochs, or else `seconds`.
     pub fn usual_budget(&self, samples: usize, seconds: f64) -> Budget {
         let steps = |epochs: usize| (epochs * samples).div_ceil(self.batch.max(1));
@@ -168,17 +180,22 @@ impl Run<'_> {
     fn go_on(&mut self, mut keeper: Option<&mut Keeper>, progress: &dyn Progress) -> Result<()> {
         let (samples, batch) = (self.objective.samples()[0], self.recipe.batch);
         let interval = samples.max(TRAINING_PER_VALIDATION * self.validation.len()).div_ceil(batch);
+        let ranks = self.best[0].gpu().ranks();
         let mut order = sample_order(samples, self.seed).skip(self.standing.step * batch);
         loop {
             let step = self.standing.step;
+            // The lead's clock counts, and any rank may be asked to stop.
+            let clock = (self.standing.pace.steps, keeper.as_ref().is_some_and(|own| own.is_due()));
+            let ((steps, is_due), stops) =
+                (ranks.agreed(clock)?, ranks.any(progress.should_stop()));
+            self.standing.pace.steps = steps;
             let is_last = self.standing.pace.steps == Some(step);
             if step > self.standing.judged && (step.is_multiple_of(interval) || is_last) {
                 self.validate()?;
             }
-            let (is_over, stops) = (is_last || self.is_out_of_patience(), progress.should_stop());
-            let wants = |keeper: &&mut Keeper| {
-                keeper.saved != Some(step) && (is_over || stops || keeper.is_due())
-            };
+            let is_over = is_last || self.is_out_of_patience();
+            let wants =
+                |keeper: &&mut Keeper| keeper.saved != Some(step) && (is_over || stops || is_due);
             let keeper = keeper.as_deref_mut().filter(wants);
             if is_over || keeper.is_some() {
                 self.check_sound(is_over)?;
@@ -255,7 +272,13 @@ pub fn train(
     let mut keeper = Keeper::new(progress);
     let resumed =
         keeper.as_mut().map(|own| own.resume(&run.standing.identity, &run.tensors(), progress));
-    if let Some(saved) = resumed.transpose()?.flatten() {
+    let resumed = resumed.transpose()?.flatten();
+    let own = (run.standing.identity.clone(), resumed.as_ref().map(|saved| saved.step));
+    ensure!(
+        gpu.ranks().agreed(own.clone())? == own,
+        "the ranks differ in their data, their kind of device or their checkpoint; they must share files"
+    );
+    if let Some(saved) = resumed {
         // Other micro-batches would round differently.
         saved.micro_batch.inspect(|&most| gpu.limit_micro_batch(most));
         let (pace, micro_batch) =

@@ -134,6 +134,18 @@ pub fn simulate(
     options: &SimulateOptions,
     progress: &dyn Progress,
 ) -> Result<Simulation> {
+    simulate_some(gpu, law, start, 0..start.samples(), options, progress)
+}
+
+/// Only the trajectories `own`, in the units that suit all of them.
+pub(super) fn simulate_some(
+    gpu: &Gpu,
+    law: &Law,
+    start: &Dataset,
+    own: std::ops::Range<usize>,
+    options: &SimulateOptions,
+    progress: &dyn Progress,
+) -> Result<Simulation> {
     let (samples, frames) = (start.samples(), start.grid.times.len());
     ensure!(frames > 1, "the data has only one time, so there is none to advance to");
     let firsts: Vec<f64> =
@@ -158,12 +170,13 @@ pub fn simulate(
         first..first + frame_size
     };
     let batch = (BATCH_VALUES.min(gpu.max_binding() / dtype.bytes()) / frame_size).max(1);
-    let mut values = vec![f64::NAN; start.values.len()];
+    let samples = own.len();
+    let mut values = vec![f64::NAN; samples * frames * frame_size];
     let mut outcomes = vec![Outcome::Finished; samples];
     for first in (0..samples).step_by(batch) {
         let these = first..samples.min(first + batch);
         for sample in these.clone() {
-            values[place(sample, 0)].copy_from_slice(start.frame(sample, 0));
+            values[place(sample, 0)].copy_from_slice(start.frame(own.start + sample, 0));
         }
         // A frame at a time, so that progress shows and the step limit holds for each interval.
         for frame in 1..frames {

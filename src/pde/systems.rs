@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use itertools::{Itertools, iproduct};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
-use super::{Law, Outcome, SimulateOptions, simulate};
+use super::simulate::simulate_some;
+use super::{Law, Outcome, SimulateOptions};
 use crate::assets;
 use crate::data::{Dataset, Grid};
 use crate::gpu::Gpu;
@@ -155,10 +156,13 @@ impl System {
             }
             values.extend(state.repeat(FRAMES));
         }
-        let start = Dataset::new(grid, law.fields.clone(), values);
-        let simulation = simulate(gpu, &law, &start, &solver, progress)?;
-        let failed = samples - simulation.count(Outcome::Finished);
-        ensure!(failed == 0, "{failed} trajectories blew up on this grid; use a finer one");
-        Ok(simulation.data)
+        let start = Dataset::new(grid.clone(), law.fields.clone(), values);
+        let values = gpu.ranks().share_out(samples, |own| {
+            let simulation = simulate_some(gpu, &law, &start, own.clone(), &solver, progress)?;
+            let failed = own.len() - simulation.count(Outcome::Finished);
+            ensure!(failed == 0, "{failed} trajectories blew up on this grid; use a finer one");
+            Ok(simulation.data.values.into_raw_vec_and_offset().0)
+        })?;
+        Ok(Dataset::new(grid, law.fields, values))
     }
 }

@@ -1,6 +1,7 @@
 //! Checks every kernel variant, value and gradient, against plain f64 code on the host.
 
 pub(crate) mod compare;
+mod ladder;
 mod mixed;
 mod operations;
 mod optimiser;
@@ -88,7 +89,7 @@ fn cases(gpu: &Gpu) -> Vec<Case> {
     if gpu.matrix_units().is_some() {
         cases.extend(mixed::cases());
     } else {
-        cases.extend(operations::cases(gpu.has_f64()));
+        cases.extend(operations::cases(gpu.has_f64()).into_iter().chain(ladder::cases()));
         cases.extend(optimiser::cases().into_iter().chain(solver::cases(gpu.has_f64())));
     }
     cases

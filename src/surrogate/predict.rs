@@ -1,7 +1,7 @@
 //! Solving new problems.
 
 use anyhow::{Result, ensure};
-use itertools::{Itertools, iproduct};
+use itertools::{Itertools, iproduct, izip};
 use ndarray::{Array3, ArrayD, Axis};
 use rand::seq::SliceRandom;
 
@@ -67,8 +67,8 @@ impl Surrogate {
                 let done = samples.start as f64 + done * samples.len() as f64;
                 progress.update("predicting", done / problems.samples() as f64);
             };
-            let [estimate, mut spread] =
-                self.estimate(&part, &ensemble, (options.seed, samples.start), &report)?;
+            let first = (options.seed, samples.start);
+            let [estimate, mut spread] = self.shared_estimate(&part, &ensemble, first, &report)?;
             match &self.description.calibration {
                 Some(calibration) => calibration.apply(spread.iter_mut()),
                 None => spread.mapv_inplace(f64::sqrt),
@@ -81,8 +81,28 @@ impl Surrogate {
         }))
     }
 
-    /// The estimate, and the variance of the draws.
-    pub(super) fn estimate(
+    /// The estimate and the variance of the draws, with the problems shared among the ranks.
+    pub(super) fn shared_estimate(
+        &self,
+        problems: &Pairs,
+        ensemble: &Ensemble,
+        (seed, first): Place,
+        report: &dyn Fn(f64),
+    ) -> Result<[ArrayD<f64>; 2]> {
+        let both = self.weights[0].gpu().ranks().share_out(problems.samples(), |own| {
+            let (place, own) = ((seed, first + own.start), problems.subset(&own.collect_vec()));
+            let [estimate, variance] = self.estimate(&own, ensemble, place, report)?;
+            Ok(izip!(estimate, variance).map(<[f64; 2]>::from).collect())
+        })?;
+        let channels = self.description.encoding.channels()[1];
+        let both = ArrayD::from_shape_vec(
+            [&[problems.samples()], problems.extents(), &[channels]].concat(),
+            both,
+        )?;
+        Ok([0, 1].map(|part| both.map(|pair| pair[part])))
+    }
+
+    fn estimate(
         &self,
         problems: &Pairs,
         ensemble: &Ensemble,
@@ -174,8 +194,6 @@ impl Surrogate {
             }
             report(done as f64 / (per_sample * problems.samples()) as f64);
         }
-        let shape = [&[problems.samples()], problems.extents(), &[channels]].concat();
-        let [estimate, variance] = merged.map(|all| all.into_shape_with_order(shape.clone()));
-        Ok([estimate?, variance?])
+        Ok(merged.map(Array3::into_dyn))
     }
 }

@@ -170,18 +170,15 @@ impl SurrogateRecipe {
             };
             // Wider layers need smaller steps.
             let peak = 3e-3 * (64.0 / width as f64).powf(0.75);
+            let schedule = Schedule { peak, last: peak / 100.0, warm_up: 50, hold: 0.3 };
             Self {
                 points: if method == Method::Paper { MOST_TOKENS } else { tokens },
                 mirrors: false,
                 network: DiTShape { depth, width, heads, patch },
                 process: method.process(),
                 training: TrainingRecipe {
-                    batch: samples.min(if is_cpu { 16 } else { 32 }),
-                    schedule: Schedule { peak, last: peak / 100.0, warm_up: 50, hold: 0.3 },
                     adam: AdamSettings { betas: [0.9, 0.99], clip: 0.0, ..Default::default() },
-                    epochs: None,
-                    patience: None,
-                    tolerance: 0.0,
+                    ..TrainingRecipe::new(samples.min(if is_cpu { 16 } else { 32 }), schedule)
                 },
                 ensemble: method.ensemble(predicts_noise),
             }

@@ -193,7 +193,7 @@ impl Surrogate {
         progress: &dyn Progress,
     ) -> Result<Calibration> {
         let [estimate, variances] =
-            self.estimate(held_out, &self.recipe().ensemble, (seed, 0), &|done| {
+            self.shared_estimate(held_out, &self.recipe().ensemble, (seed, 0), &|done| {
                 progress.update("calibrating", done)
             })?;
         let errors = estimate - held_out.solutions()?;

@@ -95,12 +95,11 @@ fn match_columns(header: &[String], subject: Option<Subject<'_>>) -> Vec<Option<
         );
     }
     let mut columns = vec![None; header.len()];
+    let loose = header.iter().map(|cell| name_and_unit(cell).0.to_lowercase()).collect_vec();
     for (is_exact, (column, name)) in itertools::iproduct!([true, false], known) {
-        let matches = |cell: &str| {
-            cell == name
-                || (!is_exact && name_and_unit(cell).0.to_lowercase() == name.to_lowercase())
-        };
-        let free = izip!(header, &columns).position(|(cell, own)| own.is_none() && matches(cell));
+        let (cells, name) =
+            if is_exact { (header, name.to_owned()) } else { (&loose[..], name.to_lowercase()) };
+        let free = izip!(cells, &columns).position(|(cell, own)| own.is_none() && *cell == name);
         if let Some(place) = free.filter(|_| !columns.contains(&Some(column))) {
             columns[place] = Some(column);
         }
@@ -119,9 +118,9 @@ fn find_header(text: &str, subject: Option<Subject<'_>>) -> Result<(usize, u8, V
     {
         // NumPy writes a header as a comment.
         let line = line.trim_start_matches(['#', '%']);
-        let Some((_, cells)) =
-            records(line, separator).next().filter(|_| line.contains(char::from(separator)))
-        else {
+        let has_words = line.contains(|c: char| c.is_alphabetic() && !matches!(c, 'e' | 'E'));
+        let may_be = has_words && line.contains(char::from(separator));
+        let Some((_, cells)) = may_be.then(|| records(line, separator).next()).flatten() else {
             continue;
         };
         let columns = match_columns(&cells[..cells.len().min(MOST_COLUMNS)], subject);

@@ -12,6 +12,7 @@ use super::probe::{Probe, in_time};
 use super::states::{Sight, States};
 use crate::diffusion::{Method, Trust};
 use crate::impute::windows::{Filled, Window};
+use crate::ranks::Ranks;
 
 /// The fewest draws that a spread is taken from.
 const SPREAD_DRAWS: usize = 32;
@@ -35,6 +36,8 @@ pub(in crate::impute) struct Job<'a> {
     /// The draws to keep, and what their deviations are multiplied by. With none, there is no spread.
     pub draws: Option<(usize, f64)>,
     pub seed: u64,
+    /// Those that share out the windows.
+    pub ranks: Ranks,
 }
 
 /// The filled windows, the normalised noise that was assumed, and the draws that failed.
@@ -70,18 +73,19 @@ impl Refiner<'_> {
         let local = match job.method {
             Method::Kriging { range, weight } => {
                 let kriging = Kriging::new(&self.space, &self.trajectories);
-                let filled = windows.iter().zip(0..).map(|(window, index)| {
-                    report(index as f64 / windows.len() as f64);
+                let own = job.ranks.share(windows.len());
+                let filled = own.clone().map(|index| {
+                    report((index - own.start) as f64 / own.len() as f64);
                     let mut all = kriging.fill(
-                        window,
+                        &windows[index],
                         [range, weight],
                         job.noise,
                         job.draws(),
-                        job.seed.wrapping_add(index),
+                        job.seed.wrapping_add(index as u64),
                     );
                     job.summarise(all.remove(0), all, 0.0)
                 });
-                return Ok((filled.collect(), loudest, 0));
+                return Ok((Filled::gathered(filled.collect(), job.ranks), loudest, 0));
             }
             Method::Fit { local, .. } => local,
             Method::LinearGaussian | Method::Draws => None,
@@ -103,10 +107,11 @@ impl Refiner<'_> {
         };
 
         let (mut filled, mut noise, mut failed) = (Vec::new(), 0.0, 0);
-        let mut random = ChaCha8Rng::seed_from_u64(job.seed);
+
         for batch in windows.chunks(windows.len().div_ceil(windows.len().div_ceil(BATCH))) {
-            let done = filled.len();
-            let target = |(index, window): (usize, &Window)| {
+            let (done, own) = (filled.len(), job.ranks.share(batch.len()));
+            let target = |index: usize| {
+                let window = &batch[index];
                 let drawn = job.starts.get(done + index).map_or(&[][..], Vec::as_slice);
                 let weight = |field: usize| {
                     if loudest > 0.0 { 1.0 / (job.noise[field] / loudest).max(1e-3) } else { 1.0 }
@@ -118,15 +123,17 @@ impl Refiner<'_> {
                     starts: self.starts(&states, window, &known, drawn)?,
                 })
             };
-            let targets: Vec<Target> =
-                batch.iter().enumerate().map(target).collect::<Result<_>>()?;
+            let targets: Vec<Target> = own.clone().map(target).collect::<Result<_>>()?;
             let report = |share: f64| {
                 report((done as f64 + share * batch.len() as f64) / windows.len() as f64)
             };
-            let (descents, level) = fit(&states, local, &targets, loudest, &report)?;
+            let (descents, level) = fit(&states, local, &targets, loudest, job.ranks, &report)?;
             noise += level * batch.len() as f64 / windows.len() as f64;
 
-            for (window, descent) in izip!(batch, descents) {
+            let mut fitted = Vec::new();
+            for (index, descent) in izip!(own, descents) {
+                let (window, mut random) = (&batch[index], ChaCha8Rng::seed_from_u64(job.seed));
+                random.set_stream((done + index) as u64);
                 const UNSOLVED: &str = "the equation blows up on these readings; leave it out";
                 let Descent { point, posterior, noise, .. } = descent.context(UNSOLVED)?;
                 let mut points = point.clone().insert_axis(Axis(0));
@@ -139,10 +146,11 @@ impl Refiner<'_> {
                 let estimate = solved.next().flatten().context(UNSOLVED)?;
                 let draws = solved.flatten().collect_vec();
                 failed += job.draws() - draws.len();
-                filled.push(job.summarise(estimate, draws, states.remainder));
+                fitted.push(job.summarise(estimate, draws, states.remainder));
             }
+            filled.extend(Filled::gathered(fitted, job.ranks));
         }
-        Ok((filled, noise, failed))
+        Ok((filled, noise, job.ranks.total(failed as f64) as usize))
     }
 
     fn sight(&self, window: &Window, subframes: usize) -> Sight {

@@ -12,6 +12,7 @@ use super::local::Gaussian;
 use super::posterior::{LEVELS, Posterior, level};
 use super::states::{Linearised, Sight, States};
 use crate::diffusion::Neighbourhood;
+use crate::ranks::Ranks;
 
 const MOST_ITERATIONS: usize = 24;
 /// Derivatives are used again until the normalised state has moved this far.
@@ -148,7 +149,7 @@ fn drop_twins(descents: &mut [Descent], size: usize) {
 
 /// The level of noise that the best descents make most probable together. No window has a say
 /// against levels at which it would be outlying anyway.
-fn common_noise(descents: &[Descent]) -> f64 {
+fn common_noise(descents: &[Descent], ranks: Ranks) -> f64 {
     let mut total = vec![0.0; LEVELS];
     for own in descents.chunk_by(|a, b| a.window == b.window) {
         let peak = |descent: &&Descent| descent.evidence[most_probable(&descent.evidence)];
@@ -159,16 +160,18 @@ fn common_noise(descents: &[Descent]) -> f64 {
             *sum += if index < top { evidence.max(peak - OUTLYING) } else { evidence };
         }
     }
+    ranks.sum(&mut total);
     level(most_probable(&total))
 }
 
 /// The best descent for each of `targets`, if any start could be solved, and the level of noise,
-/// which is at least `least_noise`.
+/// which is at least `least_noise` and is common to the targets of all `ranks`.
 pub(super) fn fit(
     states: &States,
     local: Option<Neighbourhood>,
     targets: &[Target],
     least_noise: f64,
+    ranks: Ranks,
     report: &dyn Fn(f64),
 ) -> Result<(Vec<Option<Descent>>, f64)> {
     let starts = targets.iter().enumerate().flat_map(|(window, target)| {
@@ -178,7 +181,7 @@ pub(super) fn fit(
         (starts.collect_vec(), least_noise, &states.components);
     for iteration in 0..MOST_ITERATIONS {
         let mut active = descents.iter_mut().filter(|descent| !descent.is_done).collect_vec();
-        if active.is_empty() {
+        if !ranks.any(!active.is_empty()) {
             break;
         }
         let mut linearised = vec![None; active.len()];
@@ -200,7 +203,7 @@ pub(super) fn fit(
                 None => descent.nonlinearity = 4.0 * descent.noise,
             },
         );
-        noise = common_noise(&descents).max(least_noise);
+        noise = common_noise(&descents, ranks).max(least_noise);
         for (descent, failed) in
             izip!(descents.iter_mut().filter(|descent| !descent.is_done), failed)
         {

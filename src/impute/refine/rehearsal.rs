@@ -94,7 +94,8 @@ impl<'a> Rehearsal<'a> {
     }
 
     fn job(&self, method: Method) -> Job<'_> {
-        Job { method, noise: &self.noise, starts: &[], draws: None, seed: self.seed }
+        let (seed, ranks) = (self.seed, Default::default());
+        Job { method, noise: &self.noise, starts: &[], draws: None, seed, ranks }
     }
 
     /// The mean relative L2 error, in the data's units.

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::Pairs;
 use crate::progress::Progress;
+use crate::ranks::Ranks;
 
 /// The frames of vorticity that are given; the later ones are to be predicted.
 const GIVEN_FRAMES: usize = 10;
@@ -77,11 +78,22 @@ impl Problem {
             }
         };
         let views = Vec::from_iter(planes.iter().map(|plane| plane.view()));
-        Ok(ndarray::stack(Axis(2), &views)?.mapv(|value| f64::from(value as f32)))
+        Ok(ndarray::stack(Axis(2), &views)?)
     }
 
     /// Makes `samples` random problems, and solves them.
     pub fn generate(self, samples: usize, seed: u64, progress: &dyn Progress) -> Result<Pairs> {
+        self.generate_among(Ranks::default(), samples, seed, progress)
+    }
+
+    /// The same pairs, with the work shared among `ranks`.
+    pub fn generate_among(
+        self,
+        ranks: Ranks,
+        samples: usize,
+        seed: u64,
+        progress: &dyn Progress,
+    ) -> Result<Pairs> {
         let (points, solver_points, [given, channels]) = match self {
             Self::Darcy { points, solver_points } => (points, solver_points, [1, 2]),
             Self::Vorticity { points, solver_points, viscosity, frames } => {
@@ -93,26 +105,26 @@ impl Problem {
         ensure!(samples > 0, "there must be at least one sample");
         let sizes = [points, solver_points];
         ensure!(sizes.iter().all(|n| (8..=8192).contains(n)), "a grid has 8 to 8192 points a side");
-        let zeros = |channels| ndarray::Array4::zeros((samples, points, points, channels));
-        let (mut input, mut output) = (zeros(given), zeros(channels - given));
         let solve = |sample: usize| {
             let mut random = ChaCha8Rng::seed_from_u64(seed);
             random.set_stream(sample as u64);
-            Ok((sample, self.solve(&mut random)?))
+            self.solve(&mut random)
         };
-        let at_once = 4 * rayon::current_num_threads();
-        for first in (0..samples).step_by(at_once) {
-            let end = samples.min(first + at_once);
-            for (sample, both) in
-                (first..end).into_par_iter().map(solve).collect::<Result<Vec<_>>>()?
-            {
-                let (problem, solution) = both.view().split_at(Axis(2), given);
-                input.index_axis_mut(Axis(0), sample).assign(&problem);
-                output.index_axis_mut(Axis(0), sample).assign(&solution);
+        let both = ranks.share_out(samples, |own| {
+            let (mut values, at_once) = (Vec::new(), 4 * rayon::current_num_threads());
+            for first in own.clone().step_by(at_once) {
+                let end = own.end.min(first + at_once);
+                let solved: Vec<_> =
+                    (first..end).into_par_iter().map(solve).collect::<Result<_>>()?;
+                values.extend(solved.iter().flatten().map(|&value| value as f32));
+                progress.update("generating", (end - own.start) as f64 / own.len() as f64);
             }
-            progress.update("generating", end as f64 / samples as f64);
-        }
-        Ok(Pairs::new(input.into_dyn(), output.into_dyn()))
+            Ok(values)
+        })?;
+        let both = ndarray::aview1(&both)
+            .into_shape_with_order(vec![samples, points, points, channels])?;
+        let (input, output) = both.split_at(Axis(3), given);
+        Ok(Pairs::new(input.mapv(f64::from), output.mapv(f64::from)))
     }
 }
 

@@ -1,0 +1,13 @@
+// Rung 2: the same, but neighbouring invocations take neighbouring columns. They now load one
+// number of a and a run of b, which a GPU fetches together.
+#include "ladder/operands.wgsl"
+
+@compute @workgroup_size(16, 16)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) lane: vec3<u32>) {
+    let at = corner(group, 16u) + lane.yx;
+    var sum = 0.0;
+    for (var i = 0u; i < params.k; i++) {
+        sum += a_at(at.x, i) * b_at(i, at.y);
+    }
+    store(at.x, at.y, sum);
+}
