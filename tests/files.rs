@@ -42,7 +42,7 @@ fn on_a_plane() -> Dataset {
 #[test]
 fn every_layout_gives_the_same_dataset_and_is_written_back_in_every_format() {
     let folder = tempfile::tempdir().unwrap();
-    for (inner, expected, count) in [("line", expected(), 17), ("plane", on_a_plane(), 5)] {
+    for (inner, expected, count) in [("line", expected(), 18), ("plane", on_a_plane(), 5)] {
         let paths = files_in(&format!("layouts/{inner}"));
         assert_eq!(paths.len(), count);
         for path in paths {

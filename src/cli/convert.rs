@@ -7,10 +7,9 @@ use clap::Args;
 use fieldwright::data::{Benchmark, Pairs};
 use serde_json::json;
 
-use super::Report;
 use super::context::Context;
-use super::data::wrote;
 use super::layout::{Data, Reading};
+use super::{Report, wrote};
 
 #[derive(Args)]
 pub struct Convert {

@@ -14,8 +14,9 @@ use serde_json::json;
 
 use super::Report;
 use super::context::{Context, create_folder};
-use super::data::describe_score;
-use super::sample::{describe, keep, reconstruct_options};
+use super::imputation::describe;
+use super::reconstruct::{keep, reconstruct_options};
+use super::score::describe_score;
 use super::values::{count, positive};
 
 const HISTORY: usize = 1000;

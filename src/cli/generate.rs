@@ -9,10 +9,10 @@ use fieldwright::data::Pairs;
 use fieldwright::pde::{GenerateOptions, Problem, System};
 use serde_json::json;
 
-use super::Report;
 use super::context::Context;
-use super::data::{Solving, wrote};
+use super::simulate::Solving;
 use super::values::{count, positive};
+use super::{Report, wrote};
 
 fn names() -> Vec<&'static str> {
     let systems = System::value_variants().iter().map(|system| system.name());

@@ -3,23 +3,30 @@
 mod bench;
 mod context;
 mod convert;
-mod data;
 mod demo;
 mod device;
+mod discover;
 mod generate;
+mod imputation;
+mod impute;
 mod inspect;
 mod interrupt;
 mod layout;
-mod learn;
+mod observe;
+mod plot;
 mod progress;
 mod readings;
+mod reconstruct;
 mod reproduce;
-mod sample;
+mod score;
+mod simulate;
 mod surrogate;
+mod train;
 mod tune;
 mod values;
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -50,28 +57,28 @@ enum Command {
     Demo(demo::Demo),
     /// Discover, train, tune and impute in one go
     #[command(after_help = example("reconstruct readings.csv --history past.nc --minutes 10 -o field.nc"))]
-    Reconstruct(sample::Reconstruct),
+    Reconstruct(reconstruct::Reconstruct),
     /// Make trajectories or pairs of a built-in system
     #[command(after_help = example("generate burgers --samples 1000 -o history.npz"))]
     Generate(generate::Generate),
     /// Keep a random share of a dataset's points
     #[command(after_help = example("observe truth.npz --fraction 0.05 -o readings.csv"))]
-    Observe(data::Observe),
+    Observe(observe::Observe),
     /// Find the equation behind complete trajectories
     #[command(after_help = example("discover history.npz -o law.toml"))]
-    Discover(learn::Discover),
+    Discover(discover::Discover),
     /// Integrate an equation from a dataset's first frame
     #[command(after_help = example("simulate law.toml --from truth.npz -o simulated.npz"))]
-    Simulate(data::Simulate),
+    Simulate(simulate::Simulate),
     /// Train a diffusion prior on complete trajectories
     #[command(after_help = example("train history.npz --minutes 30 -o prior.safetensors"))]
-    Train(learn::Train),
+    Train(train::Train),
     /// Find the best guidance on validation data, and add it to a prior's file
     #[command(after_help = example("tune prior.safetensors --validation truth.npz --fraction 0.05"))]
     Tune(tune::Tune),
     /// Fill in a field from readings, with a trained prior
     #[command(after_help = example("impute readings.csv --prior prior.safetensors --equation law.toml -o field.npz"))]
-    Impute(sample::Impute),
+    Impute(impute::Impute),
     /// Learn to solve a family of problems from pairs of inputs and solutions
     #[command(subcommand, after_help = example("surrogate train solved.npz -o solver.safetensors"))]
     Surrogate(surrogate::Command),
@@ -83,10 +90,10 @@ enum Command {
     Convert(convert::Convert),
     /// Measure a result against the truth
     #[command(after_help = example("score field.npz truth.npz"))]
-    Score(data::Score),
+    Score(score::Score),
     /// Draw a dataset, pairs or a result
     #[command(after_help = example("plot field.npz --truth truth.npz -o field.png"))]
-    Plot(data::Plot),
+    Plot(plot::Plot),
     /// List the adapters, the default first
     #[command(after_help = example("devices --json"))]
     Devices,
@@ -126,6 +133,10 @@ impl Report {
     fn new(text: impl Into<String>, json: Value) -> Self {
         Self { text: text.into(), json, failure: None }
     }
+}
+
+fn wrote(path: &Path, data: &impl std::fmt::Display) -> String {
+    format!("wrote {}: {data}", path.display())
 }
 
 fn run(command: Command, context: &Context) -> Result<Report> {

@@ -10,10 +10,10 @@ use fieldwright::surrogate::{Changes, Method, PredictOptions, Size, Surrogate, T
 use serde_json::json;
 
 use super::context::Context;
-use super::data::wrote;
 use super::layout::Reading;
-use super::learn::{Length, trained};
+use super::train::{Length, trained};
 use super::values::count;
+use super::wrote;
 use super::{Report, example};
 
 #[derive(Subcommand)]

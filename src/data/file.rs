@@ -15,7 +15,7 @@ pub struct DataFile {
     pub(super) contents: Contents,
 }
 
-fn cannot_read(path: &Path) -> String {
+pub(super) fn cannot_read(path: &Path) -> String {
     format!("cannot read {}", path.display())
 }
 

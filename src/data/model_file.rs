@@ -9,6 +9,7 @@ use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::bytes::Bytes;
+use super::file::cannot_read;
 use super::formats::check_not_pickled;
 use super::write_atomically;
 
@@ -48,10 +49,6 @@ fn description<T: DeserializeOwned>(metadata: &HashMap<String, String>, kind: &s
     let own = metadata.keys().find(|key| *key != VERSION_KEY).map_or("model", |kind| kind);
     let text = metadata.get(kind).with_context(|| format!("it is a {own}, not a {kind}"))?;
     serde_json::from_str(text).context("its description is damaged")
-}
-
-fn cannot_read(path: &Path) -> String {
-    format!("cannot read {}", path.display())
 }
 
 /// What a model's file says of itself, without its weights.

@@ -30,11 +30,6 @@ impl Pairs {
         Self { input, output: Some(output), spread: None, points: None }
     }
 
-    /// Whether `path` holds pairs, and so not a dataset in time.
-    pub fn is_in(path: &Path) -> bool {
-        DataFile::open(path).is_ok_and(|file| file.holds_pairs(&Layout::default()))
-    }
-
     /// Reads a file with the arrays `input`, `output` and perhaps `points`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_as(path.as_ref(), &Layout::default())

@@ -4,12 +4,11 @@ use anyhow::{Result, ensure};
 use itertools::izip;
 use rand::{SeedableRng, rngs::ChaCha8Rng, seq::SliceRandom};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 use super::checkpoint::{Keeper, Standing};
 use super::schedule::Pace;
-use super::{AdamSettings, Batch, Budget, Schedule, Stepper, VALIDATION_STEP};
-use crate::ops::Random;
+use super::{Batch, Budget, Objective, Stepper, TrainingRecipe, VALIDATION_STEP};
+
 use crate::progress::Progress;
 use crate::tensor::Tensor;
 
@@ -23,67 +22,6 @@ const FEW_STEPS: usize = 20;
 const VALIDATION_DRAWS: usize = 64;
 /// Training sees at least this many times as many samples between validations.
 const TRAINING_PER_VALIDATION: usize = 10;
-
-/// What is trained for.
-pub trait Objective {
-    /// How many samples there are to train on, and how many held-out ones follow them.
-    fn samples(&self) -> [usize; 2];
-
-    /// The most samples that [`loss`](Self::loss) can take at once.
-    fn micro_batch(&self) -> usize;
-
-    /// Uploads what the loss needs of `samples`.
-    fn inputs(&self, samples: &[usize], random: &Random) -> Result<Vec<Tensor>>;
-
-    /// The sum of the samples' losses. Steps are replayed from a recording, so it must depend on
-    /// nothing that changes but its arguments.
-    fn loss(&self, weights: &[Tensor], inputs: &[Tensor], random: &Random) -> Tensor;
-
-    /// What must be the same for a run to resume another, such as a checksum of the data.
-    fn identity(&self) -> Map<String, Value> {
-        Map::new()
-    }
-}
-
-/// The hyperparameters of training.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TrainingRecipe {
-    /// The samples in each step.
-    pub batch: usize,
-    /// The learning rate.
-    pub schedule: Schedule,
-    /// The optimiser.
-    #[serde(default)]
-    pub adam: AdamSettings,
-    /// The length of a run that is given no other.
-    pub epochs: Option<usize>,
-    /// Training stops after this many epochs in which the validation loss has not fallen.
-    pub patience: Option<usize>,
-    /// The least fall that counts.
-    #[serde(default)]
-    pub tolerance: f64,
-}
-
-impl TrainingRecipe {
-    /// Adam's usual settings, with no limit of epochs and no early stop.
-    pub fn new(batch: usize, schedule: Schedule) -> Self {
-        Self {
-            batch,
-            schedule,
-            adam: AdamSettings::default(),
-            epochs: None,
-            patience: None,
-            tolerance: 0.0,
-        }
-    }
-
-    /// The length of a run over `samples` that is given none: its epochs, or else `seconds`.
-    pub fn usual_budget(&self, samples: usize, seconds: f64) -> Budget {
-        let steps = |epochs: usize| (epochs * samples).div_ceil(self.batch.max(1));
-        self.epochs.map(steps).map_or(Budget::Seconds(seconds), Budget::Steps)
-    }
-}
 
 /// How training went.
 #[derive(Clone, Debug, Serialize, Deserialize)]

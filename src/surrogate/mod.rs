@@ -14,6 +14,7 @@ mod ensemble;
 mod mirror;
 mod predict;
 mod recipe;
+mod scaling;
 mod train;
 
 use std::path::Path;

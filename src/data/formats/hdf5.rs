@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
-use hdf5_reader::error::Result as Decoded;
+use hdf5_reader::error::{Error, Result as Decoded};
 use hdf5_reader::group::Group;
 use hdf5_reader::{
-    Attribute, ByteOrder, Dataset, Datatype, H5Type, Hdf5File, SliceInfo, SliceInfoElem,
+    Attribute, ByteOrder, Dataset, Datatype, FilterRegistry, H5Type, Hdf5File, OpenOptions,
+    SliceInfo, SliceInfoElem,
 };
 use itertools::Itertools;
 
@@ -63,7 +64,7 @@ impl<const PART: usize> H5Type for Part<PART> {
     fn decode_vec(bytes: &[u8], datatype: &Datatype, count: usize) -> Option<Decoded<Vec<Self>>> {
         let (element, mut values) = (element(datatype, PART)?, Vec::new());
         let Some(bytes) = bytes.get(..count * element.size) else {
-            return Some(Err(hdf5_reader::error::Error::InvalidData(CUT_SHORT.to_owned())));
+            return Some(Err(Error::InvalidData(CUT_SHORT.to_owned())));
         };
         element.decode(bytes, 1, &mut values);
         Some(Ok(values.into_iter().map(Self).collect()))
@@ -83,7 +84,10 @@ fn array<const PART: usize>(dataset: &Rc<Dataset>) -> Option<Array<'static>> {
         };
         let part = dataset.read_slice(&SliceInfo { selections: spans.iter().map(slice).collect() });
         let part = part.with_context(|| {
-            format!("'{}' is damaged, or compressed other than with gzip or LZ4", dataset.name())
+            format!(
+                "'{}' is damaged, or compressed other than with gzip, LZF or LZ4",
+                dataset.name()
+            )
         })?;
         Ok(part.map(|part: &Part<PART>| part.0))
     }))
@@ -146,16 +150,36 @@ impl Walk {
     }
 }
 
+/// The library's filters and h5py's own LZF, whose third parameter is the bytes of a chunk.
+fn filters(file_bytes: usize) -> FilterRegistry {
+    let mut filters = FilterRegistry::new();
+    filters.register(
+        32_000,
+        Box::new(move |filter, packed, _| {
+            let size = filter.client_data.get(2).map_or(0, |&size| size as usize);
+            let unpacked = check_expansion(&[size], 1, file_bytes)
+                .ok()
+                .and_then(|()| lzf::decompress(packed, size).ok());
+            unpacked.ok_or_else(|| Error::InvalidData("an LZF chunk is damaged".to_owned()))
+        }),
+    );
+    filters
+}
+
 pub(super) fn read(bytes: Bytes) -> Result<Contents> {
-    let file = Hdf5File::from_owner(bytes.clone(), Default::default());
+    let options = OpenOptions::default().with_filter_registry(filters(bytes.len()));
+    let file = Hdf5File::from_owner(bytes.clone(), options);
     let file = file.context("it is damaged or cut short")?;
     ensure!(file.superblock().eof_address <= bytes.len() as u64, CUT_SHORT);
     let root = file.root_group().context("it is damaged")?;
-    let is_dimension = |dataset: &Dataset| {
-        ["DIMENSION_LIST", "_Netcdf4Dimid"].iter().any(|key| dataset.attribute(key).is_ok())
-    };
-    if root.attribute("_NCProperties").is_ok() || root.datasets()?.iter().any(is_dimension) {
+    let datasets = root.datasets()?;
+    let any_has = |key: &str| datasets.iter().any(|dataset| dataset.attribute(key).is_ok());
+    if root.attribute("_NCProperties").is_ok() || any_has("_Netcdf4Dimid") {
         return netcdf::read(bytes);
+    }
+    // Dimension scales make a file netCDF only if every axis has one.
+    if let Some(Ok(contents)) = any_has("DIMENSION_LIST").then(|| netcdf::read(bytes.clone())) {
+        return Ok(contents);
     }
     let is_matlab = mat::is_in(&bytes);
     let format = if is_matlab { "MAT v7.3" } else { "HDF5" };

@@ -1,5 +1,6 @@
 //! Tables with a row for each point: `[sample,] t, x, [y,] FIELD...`.
 
+mod header;
 mod numbers;
 mod readings;
 mod rows;

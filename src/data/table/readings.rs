@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, izip};
 
-use super::rows::{Row, Subject, Table};
+use super::header::Subject;
+use super::rows::{Row, Table};
 use crate::data::{AXIS_NAMES, Grid, Labels, Reading, Readings};
 
 /// A reading within this share of a frame's spacing may count as taken at that frame.
