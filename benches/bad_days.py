@@ -153,17 +153,17 @@ def large() -> None:
         print(f"{line}: {size}, {done.seconds:.0f} s, {done.anonymous_mib} MiB", flush=True)
 
     np.savez("large.npz", t=t, x=x, u=whole)
-    measure("train large.npz --steps 200 -o large.safetensors", "large.npz")
+    measure("train large.npz --steps 100 -o large.safetensors", "large.npz")
     with h5py.File("large.h5", "w") as file:
         file.update({"t": t, "x": x})
         file.create_dataset("u", data=whole, chunks=True)
-    measure("train large.h5 --steps 200 -o chunked.safetensors", "large.h5")
+    measure("train large.h5 --steps 100 -o chunked.safetensors", "large.h5")
     assert weights("large.safetensors") == weights("chunked.safetensors")
     os.remove("large.h5")
     halves = whole.reshape(2, -1, 16, len(x), 1)
     np.savez("large.npz", input=halves[0], output=halves[1])
-    measure("surrogate train large.npz --steps 200 -o solver.safetensors", "large.npz")
-    some = whole[: len(whole) // 8]
+    measure("surrogate train large.npz --steps 100 -o solver.safetensors", "large.npz")
+    some = whole[: len(whole) // 48]
     np.savez(
         "large.npz",
         t=t,
@@ -172,6 +172,7 @@ def large() -> None:
     )
     draws = "--no-refine --steps 2 --draws 1"
     measure(f"impute large.npz --prior large.safetensors {draws} -o filled.npz", "filled.npz")
+    assert np.load("filled.npz")["u"].shape == some.shape
 
 
 Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)

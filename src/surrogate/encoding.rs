@@ -74,7 +74,8 @@ fn describe(domain: &Domain, inputs: usize, coordinates: Option<usize>) -> Strin
 /// Fails unless every value of the arrays `names` is finite. `first` numbers the first pair.
 fn check_finite(pairs: &Pairs, first: usize, names: &[&str]) -> Result<()> {
     for (name, array) in pairs.named().filter(|(name, _)| names.contains(name)) {
-        if let Some(at) = array.iter().position(|value| !value.is_finite()) {
+        let values = array.as_slice().expect("parts are row-major");
+        if let Some(at) = values.iter().position(|value| !value.is_finite()) {
             let sample = first + at / (array.len() / pairs.samples());
             bail!(
                 "'{name}' of sample {sample} holds a value that is not finite; fill it or drop the sample"

@@ -26,26 +26,27 @@ impl Scaling {
         let first = pairs.read(&[0])?;
         let Some(array) = pick(&first) else { return Ok(None) };
         let (channels, size) = (Pairs::channels(array), array.len() * pairs.samples());
-        let pass = |visit: &mut dyn FnMut(usize, f64)| {
-            let period = if first.cloud().is_some() { channels } else { array.len() };
-            pairs
-                .parts()
-                .try_for_each(|part| {
-                    izip!((0..period).cycle(), pick(&part?.1).into_iter().flatten())
-                        .for_each(|(at, &value)| visit(at, value));
-                    anyhow::Ok(())
-                })
-                .map(|()| period)
+        let period = if first.cloud().is_some() { channels } else { array.len() };
+        // Shows `visit` each run of values that has one for every mean.
+        let pass = |visit: &mut dyn FnMut(&[f64])| {
+            for part in pairs.parts().take_while(|_| period > 0) {
+                let (_, part) = part?;
+                let values = pick(&part)
+                    .and_then(|own| own.as_slice())
+                    .expect("parts are alike, and row-major");
+                values.chunks(period).for_each(&mut *visit);
+            }
+            anyhow::Ok(())
         };
-        let mut sums = vec![0.0; array.len()];
-        let period = pass(&mut |at, value| sums[at] += value)?;
-        let mean =
-            sums[..period].iter().map(|sum| (sum / (size / period) as f64) as f32).collect_vec();
+        let mut sums = vec![0.0; period];
+        pass(&mut |values| izip!(&mut sums, values).for_each(|(sum, value)| *sum += value))?;
+        let mean = sums.iter().map(|sum| (sum / (size / period) as f64) as f32).collect_vec();
         let (mut squares, mut peaks) = (vec![0.0; period], vec![0.0; period]);
-        pass(&mut |at, value| {
-            let departure = (value - f64::from(mean[at])).abs();
-            (squares[at], peaks[at]) =
-                (squares[at] + departure * departure, departure.max(peaks[at]));
+        pass(&mut |values| {
+            for (value, &mean, square, peak) in izip!(values, &mean, &mut squares, &mut peaks) {
+                let departure = (value - f64::from(mean)).abs();
+                (*square, *peak) = (*square + departure * departure, departure.max(*peak));
+            }
         })?;
         let deviation = |channel| {
             (squares[channel..].iter().step_by(channels).sum::<f64>() * channels as f64
