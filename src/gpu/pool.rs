@@ -7,6 +7,8 @@ use super::Gpu;
 
 /// The pool may hold this much, or half as much again as the most ever in use at once.
 const MIN_BUDGET: usize = 256 << 20;
+/// A CPU adapter takes the host's memory in blocks of up to 256 MiB, and its compiler needs some too.
+const HOST_MARGIN: usize = 384 << 20;
 /// In checked mode, this many bytes past a buffer's end must keep their poison.
 pub(super) const GUARD_BYTES: usize = 32;
 /// Every float made of this byte is NaN.
@@ -155,6 +157,12 @@ impl Gpu {
     fn request(&self, capacity: usize, total: usize) -> Option<wgpu::Buffer> {
         if self.health().is_err() || self.0.options.memory.is_some_and(|most| total > most) {
             return None;
+        }
+        // Lavapipe crashes where it should refuse, so the host is asked first.
+        if self.summary().is_cpu {
+            std::hint::black_box(&mut Vec::<u8>::new())
+                .try_reserve_exact(capacity + HOST_MARGIN)
+                .ok()?;
         }
         let scope = self.0.raw.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
         let raw = self.0.raw.create_buffer(&wgpu::BufferDescriptor {
