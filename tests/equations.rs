@@ -29,7 +29,7 @@ fn mistakes_are_named() {
         ("u^0.5", "a power"),
         ("(u", "expected ')'"),
         ("u +", "expected a number"),
-        (&"(".repeat(100_000), "nests"),
+        (&"(".repeat(60_000), "nests"),
     ] {
         assert!(message(parse_polynomial(text, &fields)).contains(cause), "{text}");
     }

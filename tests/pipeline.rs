@@ -135,11 +135,7 @@ fn mistakes_get_a_message_and_lose_nothing() {
     folder.refuses("train absent.npz -o out", 1, "absent.npz");
     folder.refuses("train data.npz -o absent/out", 1, "folder must exist");
     folder.refuses("train observed.npz -o out", 1, "must be complete");
-    folder.refuses(
-        "impute observed.npz --prior data.npz -o out.npz",
-        1,
-        "not a whole .safetensors",
-    );
+    folder.refuses("impute observed.npz --prior data.npz -o out.npz", 1, "not a .safetensors");
     folder.refuses(
         "simulate burgers --from data.npz --field h=u -o out.npz",
         1,

@@ -187,7 +187,7 @@ fn a_masked_record_is_filled_in_from_dated_rows() {
         ("2004-01-01,1,31,290", "line 2 is outside"),
         ("2004-01-01,9,0,290", "line 2 is where the history is masked"),
         ("01/02/2004,1,2,290", "not a number or an ISO date"),
-        ("2004-01-01,1,2,warm", "line 2: 'warm' is not a number"),
+        ("2004-01-01,1,2,warm", "line 2: 'warm' is not a finite number"),
     ] {
         let readings = table(&prior, &format!("time,latitude,longitude,sst\n{row}"));
         let message =

@@ -114,7 +114,7 @@ impl Context {
 
     /// From now on, Ctrl-C lets training save first.
     pub fn listen_for_interrupt(&self) -> Result<()> {
-        self.display.interrupt.listen()
+        self.display.interrupt.listen(self.ranks.is_lead())
     }
 
     /// Runs a `job` that ends by writing `output`, with checkpoints beside that until it has.

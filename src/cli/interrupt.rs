@@ -17,7 +17,7 @@ pub struct Interrupt {
 
 impl Interrupt {
     /// From now on training saves before it stops. Anything else has saved already, and stops at once.
-    pub fn listen(&self) -> Result<()> {
+    pub fn listen(&self, says_so: bool) -> Result<()> {
         for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register(signal, self.is_asked.clone())?;
         }
@@ -26,7 +26,9 @@ impl Interrupt {
             while !shared.is_asked() || shared.is_training.load(Relaxed) {
                 std::thread::sleep(Duration::from_millis(50));
             }
-            say("error: interrupted; repeat the command with --resume to go on");
+            if says_so {
+                say("error: interrupted; repeat the command with --resume to go on");
+            }
             // The usual exit would unload the driver under its running threads.
             signal_hook::low_level::exit(1);
         });

@@ -179,7 +179,7 @@ fn run_as(ranks: Ranks, Arguments { command, common }: Arguments) -> Result<()> 
     let report = run(command, &context).inspect_err(|_| {
         // The lead has usually failed likewise. It says so once, and that ends the job.
         if !ranks.is_lead() {
-            std::thread::sleep(Duration::from_secs(1));
+            std::thread::sleep(Duration::from_secs(5));
         }
     })?;
     context.finish();

@@ -94,6 +94,26 @@ pub(super) fn pdebench(mut contents: Contents) -> Contents {
     contents
 }
 
+/// A field of The Well on all `extents` of the grid. Along an axis that it does not vary on, it has
+/// no index, one, or all of them.
+fn on_whole_grid(
+    field: &Variable<'static>,
+    varies: &[bool],
+    extents: &[usize],
+) -> Variable<'static> {
+    let has_every_axis = field.real.shape().len() >= extents.len();
+    let widen = |mut array: Array<'static>, axis: usize| {
+        if array.shape().starts_with(extents) || axis > array.shape().len() {
+            return array;
+        }
+        if has_every_axis && array.shape().get(axis) == Some(&1) {
+            array = array.at(axis, 0);
+        }
+        array.repeated(axis, extents[axis])
+    };
+    field.clone().map(|array| varies.iter().positions(|varies| !varies).fold(array, widen))
+}
+
 /// The Well says along which axes each field varies. Vectors and tensors become their components.
 pub(super) fn the_well(contents: Contents, space: &[&str]) -> Result<Contents> {
     ensure!((1..=3).contains(&space.len()), "it has {} axes of space", space.len());
@@ -115,23 +135,10 @@ pub(super) fn the_well(contents: Contents, space: &[&str]) -> Result<Contents> {
     let extents = [samples].into_iter().chain(extents).collect_vec();
 
     for (name, field, order) in fields {
-        let mut whole = field.clone();
         let in_space = (0..space.len()).map(|axis| varies(field, "dim_varying", axis));
         let flags = ["sample_varying", "time_varying"].map(|key| varies(field, key, 0));
-        for (axis, varies) in flags.into_iter().chain(in_space).enumerate() {
-            let shape = whole.real.shape().to_vec();
-            // An axis along which it does not vary is left out, or has one index.
-            if !varies && axis <= shape.len() {
-                let is_kept =
-                    shape.get(axis) == Some(&1) && field.real.shape().len() >= extents.len();
-                let is_whole =
-                    shape.starts_with(&extents) && shape.len() >= extents.len() + order.min(1);
-                let repeat = |own: Array<'static>| {
-                    if is_kept { own.at(axis, 0) } else { own }.repeated(axis, extents[axis])
-                };
-                whole = if is_whole { whole } else { whole.map(repeat) };
-            }
-        }
+        let whole =
+            on_whole_grid(field, &flags.into_iter().chain(in_space).collect_vec(), &extents);
         let inner = whole.real.shape().strip_prefix(&extents[..]).map(<[usize]>::to_vec);
         let count = space.len().pow(order as u32);
         let inner =
