@@ -6,6 +6,7 @@
 //! and recomputed for the others, so memory grows with the root of the number of steps.
 
 use std::rc::Rc;
+use std::time::Instant;
 
 use anyhow::Result;
 
@@ -44,6 +45,10 @@ pub(super) struct Engine {
 }
 
 impl Engine {
+    fn is_late(&self) -> bool {
+        self.settings.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
     pub fn round_steps(&self, keep: Keep) -> usize {
         let wanted = match keep {
             Keep::Nothing => 2048,
@@ -95,7 +100,7 @@ impl Run {
             Tensor::from_bytes(gpu, &[jobs, 8], DType::F32, bytemuck::cast_slice(controls))
         };
         let mut states = start.detach();
-        while controls.iter().any(|control| control[STATUS] == RUNNING) {
+        while controls.iter().any(|control| control[STATUS] == RUNNING) && !run.engine.is_late() {
             let (next, next_controls) = (states.duplicate(), upload(&controls));
             let steps = (keep != Keep::Nothing).then(|| start.empty_as(&[jobs, round_steps, 2]));
             run.advance(&next, &next_controls, &outputs, steps.as_ref());
@@ -198,7 +203,8 @@ impl Run {
 
     /// The gradient in the initial states, and in the coefficients if wanted.
     pub fn pull_back(self, gradient: &Tensor, coefficients: bool) -> (Tensor, Option<Tensor>) {
-        let state_gradient = gradient.full_as(self.rounds[0].start[0].shape(), 0.0);
+        let shape = [&[self.jobs()], &self.output_shape[2..]].concat();
+        let state_gradient = gradient.full_as(&shape, 0.0);
         let terms = self.coefficients.size();
         let parts = coefficients.then(|| gradient.full_as(&[self.jobs(), terms], 0.0));
         for (back, round) in self.rounds.iter().rev().enumerate() {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::rc::Rc;
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,9 @@ pub struct SolverSettings {
     /// The arithmetic.
     #[serde(skip)]
     pub dtype: DType,
+    /// No round of steps begins after this, and unfinished jobs end as [`Outcome::OutOfSteps`].
+    #[serde(skip)]
+    pub deadline: Option<Instant>,
 }
 
 impl Default for SolverSettings {
@@ -45,6 +49,7 @@ impl Default for SolverSettings {
             fixed_steps: None,
             pid: [0.2, 0.7, 0.0],
             dtype: DType::F32,
+            deadline: None,
         }
     }
 }
@@ -56,7 +61,7 @@ pub enum Outcome {
     Finished,
     /// Its step size shrank to nothing, or its state was not finite.
     BlownUp,
-    /// It used up [`SolverSettings::max_steps`].
+    /// It used up [`SolverSettings::max_steps`], or met the deadline.
     OutOfSteps,
 }
 
