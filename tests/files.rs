@@ -205,6 +205,46 @@ fn netcdf_keeps_its_names_units_mask_and_order_of_axes() {
     assert!(text(&again) == text(&result));
 }
 
+fn named(names: [&str; 2]) -> Dataset {
+    let mut data = expected();
+    data.labels.samples = names.map(String::from).to_vec();
+    data
+}
+
+#[test]
+fn the_names_of_samples_survive_every_format_and_selection() {
+    let folder = tempfile::tempdir().unwrap();
+    let lists = [["-7", "205"], ["0.5", "2"], ["007", "8"], ["Växjö, 2", "=1+1"], ["# 1", "'@"]];
+    for (names, ending) in iproduct!(lists, ["npz", "nc", "h5", "mat", "csv"]) {
+        let path = folder.path().join("named").with_extension(ending);
+        named(names).save(&path).unwrap();
+        let again = Dataset::open(&path).unwrap();
+        assert_eq!(again.labels.samples, names, "{ending}");
+        assert_eq!(again.values, expected().values, "{names:?} as {ending}");
+        let layout =
+            Layout { selections: vec!["sample=1:".parse().unwrap()], ..Default::default() };
+        assert_eq!(Dataset::open_as(&path, &layout, &()).unwrap().labels.samples, names[1..]);
+    }
+    let (data, path) = (named(["-7", "=1+1"]), folder.path().join("named.csv"));
+    LazyDataset::join([1..2, 0..1].map(|own| Ok(data.subset(own)))).unwrap().save(&path).unwrap();
+    let text = std::fs::read_to_string(&path).unwrap();
+    assert!(text.contains("\n'=1+1,0.0,1.0,100.0\n") && text.contains("\n-7,0.0,1.0,0.0\n"));
+
+    let (mut data, path) = (data, path.with_extension("npz"));
+    data.labels.samples.pop();
+    data.save(&path).unwrap();
+    assert!(DataFile::open(&path).unwrap().arrays().all(|(name, ..)| name != "sample"));
+}
+
+#[test]
+fn scores_pair_samples_that_have_the_same_names() {
+    let truth = named(["205", "7"]);
+    let swapped = LazyDataset::join([1..2, 0..1].map(|own| Ok(truth.subset(own))));
+    let swapped = swapped.unwrap().load().unwrap();
+    assert_eq!(score(&swapped, &truth, None).unwrap().relative_l2, 0.0);
+    assert_eq!(score(&swapped, &named(["205", "8"]), None).unwrap().rmse["u"], 100.0);
+}
+
 #[test]
 fn bad_files_are_refused_with_the_cause() {
     let causes = std::fs::read(fixture("refused/causes.json")).unwrap();

@@ -1,6 +1,6 @@
 //! Tables and equations as people type them, and as spreadsheets save them.
 
-use fieldwright::data::{Grid, Labels, Readings};
+use fieldwright::data::{Grid, Labels, LazyReadings, Readings};
 use fieldwright::pde::{Law, parse_polynomial};
 use itertools::Itertools;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng, seq::IndexedRandom, seq::SliceRandom};
@@ -12,6 +12,7 @@ fn table(bytes: &[u8]) -> anyhow::Result<String> {
     let mut readings =
         Readings::from_table(bytes, &grid, &["u".into(), "T".into()], &Labels::default())?;
     readings.samples.iter_mut().flatten().for_each(|reading| reading.row = 0);
+    readings.labels.samples.clear();
     Ok(format!("{readings:?}"))
 }
 
@@ -87,6 +88,22 @@ fn an_unclear_table_is_refused_with_its_line() {
         let message = message(table(text.as_bytes()));
         assert!(message.contains(cause), "{text}: {message}");
     }
+}
+
+#[test]
+fn a_table_names_its_own_samples_and_each_part_keeps_its_names() {
+    // So long that each trajectory is a part.
+    let grid = Grid { times: vec![0.0, 1.0], space: vec![steps(1 << 22, 1.0)] };
+    let history = Labels { samples: vec!["old".into()], ..Default::default() };
+    let parts = |text: &str| {
+        let readings = Readings::from_table(text.as_bytes(), &grid, &["u".into()], &history);
+        let part = |part: Readings| (part.labels.samples.concat(), part.samples[0][0].value);
+        LazyReadings::from(readings.unwrap()).parts().map(|own| part(own.unwrap())).collect_vec()
+    };
+    let expected = [("7".to_owned(), 2.0), ("205".to_owned(), 1.0)];
+    assert_eq!(parts("sample,t,x,u\n205,0,0,1\n7,1,0,2"), expected);
+    assert_eq!(parts("sample,t,x,u\n2.05e+02,0,0,1\n7.0,1,0,2"), expected);
+    assert_eq!(parts("t,x,u\n0,0,1"), [(String::new(), 1.0)]);
 }
 
 #[test]

@@ -123,7 +123,8 @@ impl Dataset {
 
     /// The same fields with other values, on `grid`.
     pub fn like(&self, grid: Grid, values: Vec<f64>) -> Self {
-        Self { labels: self.labels.clone(), ..Self::new(grid, self.fields.clone(), values) }
+        let data = Self::new(grid, self.fields.clone(), values);
+        Self { labels: self.labels.fitted(data.samples()), ..data }
     }
 
     /// The number of trajectories.
@@ -172,8 +173,9 @@ impl Dataset {
 
     /// The values of some trajectories.
     pub fn subset(&self, samples: Range<usize>) -> Self {
-        let values = self.values.slice_axis(Axis(0), Slice::from(samples));
-        self.like(self.grid.clone(), values.iter().copied().collect())
+        let values = self.values.slice_axis(Axis(0), Slice::from(samples.clone()));
+        let labels = self.labels.of_samples(samples, self.samples());
+        Self { labels, ..self.like(self.grid.clone(), values.iter().copied().collect()) }
     }
 
     /// The values with the fields in the order of `names`, which must be the same set.

@@ -1,6 +1,7 @@
 //! What a file calls its axes and fields, and their units.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
@@ -16,6 +17,9 @@ pub struct Labels {
     /// The axes that descend in the file. They ascend once read, and descend again when written.
     #[serde(default)]
     pub descending: Vec<String>,
+    /// The name of each sample. It is empty if they have none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<String>,
 }
 
 fn date(text: &str) -> Option<NaiveDateTime> {
@@ -34,6 +38,22 @@ impl Labels {
     /// The file's name for `axis`.
     pub fn name<'a>(&'a self, axis: &'a str) -> &'a str {
         self.axes.iter().find(|(own, _)| own == axis).map_or(axis, |(_, name)| name)
+    }
+
+    /// The names of `count` samples, if it has that many.
+    pub fn sample_names(&self, count: usize) -> Option<&[String]> {
+        Some(&self.samples[..]).filter(|names| names.len() == count && count > 0)
+    }
+
+    /// The labels of the `kept` ones among `count` samples.
+    pub fn of_samples(&self, kept: Range<usize>, count: usize) -> Self {
+        let samples = self.sample_names(count).map_or(Vec::new(), |names| names[kept].to_vec());
+        Self { samples, ..self.clone() }
+    }
+
+    /// Those that still hold for this many samples.
+    pub(super) fn fitted(&self, samples: usize) -> Self {
+        self.of_samples(0..samples, samples)
     }
 
     /// For times that count days from the start of 1970.

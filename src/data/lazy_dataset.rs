@@ -52,8 +52,10 @@ impl<'a> LazyDataset<'a> {
     /// The samples of all `parts` in turn, kept in scratch space. There must be a part.
     pub fn join(parts: impl IntoIterator<Item = Result<Dataset>>) -> Result<Self> {
         let (mut spools, mut outline) = ([(); 3].map(|()| Spool::new()), None);
+        let mut names = Vec::new();
         for part in parts {
             let part = part?;
+            names.extend_from_slice(part.labels.sample_names(part.samples()).unwrap_or_default());
             let LazyDataset { grid, fields, labels, values, spread, draws } = (&part).into();
             for (spool, array) in izip!(&mut spools, [Some(values), spread, draws]) {
                 array.map_or(Ok(()), |array| spool.push(&array))?;
@@ -63,6 +65,7 @@ impl<'a> LazyDataset<'a> {
         let [values, spread, draws] = spools.map(Spool::finish);
         let ((grid, fields, labels), values) =
             outline.zip(values?).context("there are no samples")?;
+        let labels = Labels { samples: names, ..labels }.fitted(values.shape()[0]);
         Ok(Self { grid, fields, labels, values, spread: spread?, draws: draws? })
     }
 
@@ -83,12 +86,14 @@ impl<'a> LazyDataset<'a> {
 
     /// The same fields with other values, on `grid`.
     pub(super) fn like(&self, grid: Grid, values: Array<'a>) -> Self {
-        Self { grid, values, spread: None, draws: None, ..self.clone() }
+        let (fields, labels) = (self.fields.clone(), self.labels.fitted(values.shape()[0]));
+        Self { grid, fields, labels, values, spread: None, draws: None }
     }
 
     /// The values of some trajectories.
     pub fn subset(&self, samples: Range<usize>) -> Self {
-        self.like(self.grid.clone(), self.values.clone().sliced(0, samples))
+        let part = self.like(self.grid.clone(), self.values.clone().sliced(0, samples.clone()));
+        Self { labels: self.labels.of_samples(samples, self.samples()), ..part }
     }
 
     /// Some frames of every trajectory.
@@ -139,8 +144,14 @@ impl<'a> LazyDataset<'a> {
         let place = |axis: &str| {
             labels.axes.iter().position(|(own, _)| own == axis).filter(|_| as_labelled)
         };
-        let lacks_samples =
-            self.samples() == 1 && place("t").is_some() && place("sample").is_none();
+        let names = labels.sample_names(self.samples());
+        if let Some(names) = names {
+            variables.insert(name("sample"), Variable::of_names(names, name("sample")));
+        }
+        let lacks_samples = self.samples() == 1
+            && names.is_none()
+            && place("t").is_some()
+            && place("sample").is_none();
         for (suffix, array) in [
             ("", Some(&self.values)),
             ("_std", self.spread.as_ref()),
@@ -183,8 +194,9 @@ impl<'a> LazyDataset<'a> {
         let written = if is_bare { self.subset(0..self.samples()) } else { self.clone() };
         let variables = written.variables(is_netcdf(path));
         let arrays = 1 + written.spread.iter().chain(&written.draws).count();
+        let others = usize::from(self.labels.sample_names(self.samples()).is_some());
         ensure!(
-            variables.len() == self.grid.extents().len() + arrays * self.fields.len(),
+            variables.len() == self.grid.extents().len() + others + arrays * self.fields.len(),
             "cannot write {}: a field has the name of an axis; rename it with --field NEW=OLD",
             path.display()
         );

@@ -25,7 +25,8 @@ impl From<Readings> for LazyReadings<'_> {
         let size = readings.grid.extents().iter().product::<usize>() * readings.fields.len();
         let samples = all.len();
         let read = move |part: Range<usize>| {
-            Ok(Readings { samples: all[part].to_vec(), ..readings.clone() })
+            let labels = readings.labels.of_samples(part.clone(), samples);
+            Ok(Readings { samples: all[part].to_vec(), labels, ..readings.clone() })
         };
         Self { samples, size, read: Rc::new(read) }
     }

@@ -1,9 +1,11 @@
 //! How far an estimate is from the truth.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use itertools::izip;
-use ndarray::ArrayD;
+use ndarray::{ArrayD, Axis};
 use serde::Serialize;
 
 use super::Dataset;
@@ -30,6 +32,7 @@ pub struct Score {
 
 impl Dataset {
     /// `other` in this dataset's field order, if it holds the same trajectories on the same grid.
+    /// Where both have the same names for their samples, it also takes this one's order of those.
     pub fn counterpart(&self, other: &Dataset) -> Result<Dataset> {
         self.grid.check_same_space(&other.grid)?;
         let other = other.in_field_order(&self.fields)?;
@@ -41,7 +44,18 @@ impl Dataset {
         let same_times =
             izip!(&self.grid.times, &other.grid.times).all(|(a, b)| (a - b).abs() <= slack);
         ensure!(same_times, "their frames are at different times");
-        Ok(other)
+        let Some(order) = self.places_in(&other) else { return Ok(other) };
+        let values = other.values.select(Axis(0), &order).iter().copied().collect();
+        let mut paired = other.like(other.grid.clone(), values);
+        paired.labels.samples.clone_from(&self.labels.samples);
+        Ok(paired)
+    }
+
+    /// Where each sample lies among as many of `other`, if their names say so.
+    fn places_in(&self, other: &Dataset) -> Option<Vec<usize>> {
+        let [ours, theirs] = [self, other].map(|data| data.labels.sample_names(self.samples()));
+        let mut places: HashMap<_, _> = izip!(theirs?, 0..).collect();
+        ours?.iter().map(|name| places.remove(name)).collect()
     }
 }
 

@@ -99,6 +99,8 @@ impl Figure<'_> {
                 } else {
                     Colours::spanning(values.iter().copied())
                 };
+                let names = self.data.labels.sample_names(self.data.samples());
+                let sample = names.map_or(sample.to_string(), |names| names[sample].clone());
                 let title = format!("{}: {}, sample {sample}", column.title, fields[field]);
                 let (title, name, up, values) = match grid.space.get(1) {
                     None => (title, "t", &grid.times, values),

@@ -12,6 +12,7 @@ use hdf5_reader::{
 };
 use itertools::Itertools;
 
+use super::names::may_name_samples;
 use super::{Contents, MOST_NESTING, Variable, check_expansion, conventions, mat, netcdf};
 use crate::data::array::{Array, Span};
 use crate::data::bytes::{Bytes, CUT_SHORT};
@@ -134,6 +135,13 @@ impl Walk {
         Ok(Some(if self.contents.is_matlab { variable.map(Array::transposed) } else { variable }))
     }
 
+    fn texts(&self, dataset: &Dataset) -> Option<Vec<String>> {
+        let shape = dataset.shape().iter().map(|&extent| extent as usize).collect_vec();
+        let size = dataset.raw_element_size().ok()?.max(size_of::<String>());
+        check_expansion(&shape, size, self.file_bytes).ok()?;
+        dataset.read_strings().ok()
+    }
+
     fn group(&mut self, group: &Group, path: &str) -> Result<()> {
         // MATLAB keeps the contents of cells and objects in groups such as #refs#.
         if path.starts_with('#') || !self.seen.insert(group.address()) {
@@ -143,6 +151,9 @@ impl Walk {
         let (groups, datasets) = group.members().context("it is damaged")?;
         for dataset in datasets {
             let name = format!("{path}{}", dataset.name());
+            if let Some(texts) = may_name_samples(&name).then(|| self.texts(&dataset)).flatten() {
+                self.contents.texts.insert(name.clone(), texts);
+            }
             let variable = self.variable(dataset).with_context(|| format!("'{name}'"))?;
             self.contents.add(name, variable);
         }

@@ -6,8 +6,9 @@
 use std::io::{Read, Write};
 
 use anyhow::{Context, Result, bail, ensure};
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 
+use super::names::{Names, may_name_samples, padded};
 use super::{
     Contents, MOST_AXES, MOST_NESTING, Variable, Variables, check_expansion, write_floats,
 };
@@ -26,6 +27,7 @@ const DOUBLES: u32 = 9;
 const MATRIX: u32 = 14;
 const COMPRESSED: u32 = 15;
 const UTF8: u32 = 16;
+const UTF16: u32 = 17;
 
 // The classes of variable. Those from double to uint64 are numeric.
 const STRUCTURE: u32 = 2;
@@ -116,7 +118,7 @@ impl Elements {
             BYTES => (Kind::Signed, 1),
             2 | UTF8 => (Kind::Unsigned, 1),
             3 => (Kind::Signed, 2),
-            4 | 17 => (Kind::Unsigned, 2),
+            4 | UTF16 => (Kind::Unsigned, 2),
             INTEGERS => (Kind::Signed, 4),
             WORDS | 18 => (Kind::Unsigned, 4),
             7 => (Kind::Float, 4),
@@ -136,6 +138,23 @@ impl Elements {
         let array = self.array(None)?;
         ensure!((1..=most).contains(&array.size()), "the header of a variable is damaged");
         Ok(array.values()?.into_iter().map(|value| value as usize).collect())
+    }
+
+    /// The `count` rows of a matrix of characters, which is stored by columns and padded with spaces.
+    fn rows(&mut self, count: usize) -> Result<Vec<String>> {
+        let (kind, Self { bytes, .. }) = self.next()?;
+        let codes = match kind {
+            BYTES | 2 | UTF8 => String::from_utf8_lossy(&bytes).encode_utf16().collect_vec(),
+            _ => {
+                let code = if self.big_endian { u16::from_be_bytes } else { u16::from_le_bytes };
+                bytes.as_chunks().0.iter().copied().map(code).collect()
+            }
+        };
+        let row = |row: usize| {
+            let codes = codes[row..].iter().step_by(count).copied().collect_vec();
+            String::from_utf16_lossy(&codes).trim_end_matches([' ', '\0']).to_owned()
+        };
+        Ok((0..count.min(codes.len())).map(row).collect())
     }
 
     /// Adds the variable that these elements make up, or each `member` of a structure.
@@ -173,6 +192,10 @@ impl Elements {
                 let text: String = codes.filter_map(|code| char::from_u32(code as u32)).collect();
                 *axes = text.split(',').map(|axis| axis.trim().to_owned()).collect();
             }
+            TEXT if may_name_samples(&name) => {
+                contents.texts.insert(name.clone(), self.rows(shape[0])?);
+                contents.add(name, None);
+            }
             _ => contents.add(name, None),
         }
         Ok(())
@@ -208,7 +231,15 @@ fn heading(name: &str, class: u32, shape: &[usize], rest: usize) -> Result<Vec<u
 
 pub(super) fn write(writer: &mut impl Write, variables: &Variables<'_>) -> Result<()> {
     write!(writer, "{:124}\x00\x01IM", "MATLAB 5.0 MAT-file, written by Fieldwright")?;
-    for (name, Variable { real, .. }) in variables {
+    for (name, Variable { real, names, .. }) in variables {
+        if let Some(Names::Texts(texts)) = names {
+            let (rows, width) = padded(texts, |text| text.encode_utf16().collect(), b' '.into());
+            let codes = iproduct!(0..width, &rows).flat_map(|(at, row)| row[at].to_le_bytes());
+            let text = element(UTF16, &codes.collect_vec());
+            writer.write_all(&heading(name, TEXT, &[rows.len(), width], text.len())?)?;
+            writer.write_all(&text)?;
+            continue;
+        }
         let shape = real.shape().iter().copied().pad_using(2, |_| 1).collect_vec();
         writer.write_all(&heading(name, DOUBLE, &shape, 8 + 8 * real.size())?)?;
         writer.write_all(&words([DOUBLES, 8 * real.size() as u32]))?;

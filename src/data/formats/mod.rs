@@ -3,6 +3,7 @@
 mod conventions;
 mod hdf5;
 mod mat;
+mod names;
 mod netcdf;
 mod numpy;
 
@@ -16,6 +17,7 @@ use itertools::Itertools;
 use super::array::Array;
 use super::bytes::Bytes;
 use super::write_atomically;
+use names::Names;
 
 /// Deflate, the usual compression, cannot do better than 1032 to 1.
 const MOST_EXPANSION: usize = 1100;
@@ -38,12 +40,14 @@ pub(super) struct Variable<'a> {
     pub attributes: BTreeMap<String, String>,
     /// Whether it is a field only when the user picks it.
     pub is_auxiliary: bool,
+    /// What is written in place of `real`, for the names of samples.
+    pub names: Option<Names>,
 }
 
 impl<'a> From<Array<'a>> for Variable<'a> {
     fn from(real: Array<'a>) -> Self {
         let (imaginary, dimensions, attributes, is_auxiliary) = Default::default();
-        Self { real, imaginary, dimensions, attributes, is_auxiliary }
+        Self { real, imaginary, dimensions, attributes, is_auxiliary, names: None }
     }
 }
 
@@ -62,6 +66,8 @@ pub(super) struct Contents {
     pub variables: Variables<'static>,
     /// The names of what cannot be a field or a coordinate, such as text.
     pub skipped: Vec<String>,
+    /// The texts in those of them that may name the samples.
+    pub texts: BTreeMap<String, Vec<String>>,
     /// MATLAB's users have no usual order of axes.
     pub is_matlab: bool,
 }

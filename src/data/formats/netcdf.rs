@@ -7,8 +7,9 @@ use std::rc::Rc;
 use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, izip};
 use netcdf_reader::{NcFile, NcGroup, NcSliceInfo, NcSliceInfoElem, NcType, NcVariable};
-use netcdf_writer::{NcAttrValue, NcFileBuilder, NcWriteFormat, NcWriteOptions};
+use netcdf_writer::{DimensionId, NcAttrValue, NcFileBuilder, NcWriteFormat, NcWriteOptions};
 
+use super::names::{Names, may_name_samples, padded};
 use super::{Contents, Variable, Variables, check_expansion};
 use crate::data::array::{Array, Span};
 use crate::data::bytes::Bytes;
@@ -76,6 +77,19 @@ fn variable(
     }))
 }
 
+/// The items of a variable of text, if it is the coordinates of a dimension or may name samples.
+fn texts(
+    file: &NcFile,
+    path: &str,
+    declared: &NcVariable,
+    file_bytes: usize,
+) -> Option<Vec<String>> {
+    let shape = declared.dimensions.iter().map(|own| own.size as usize).collect_vec();
+    let is_wanted = may_name_samples(path) || declared.dimensions.first()?.name == declared.name;
+    let fits = check_expansion(&shape, size_of::<String>(), file_bytes).is_ok();
+    (is_wanted && fits).then(|| file.read_variable_as_strings(path).ok())?
+}
+
 /// The variables of `group` and of those inside it, with their paths.
 fn walk<'a>(group: &'a NcGroup, path: &str, found: &mut Vec<(String, &'a NcVariable)>) {
     found.extend(group.variables.iter().map(|own| (format!("{path}{}", own.name), own)));
@@ -92,6 +106,11 @@ pub(super) fn read(bytes: Bytes) -> Result<Contents> {
     for (path, own) in declared {
         let variable =
             variable(&file, &path, own, file_bytes).with_context(|| format!("'{path}'"))?;
+        if variable.is_none() {
+            contents
+                .texts
+                .extend(texts(&file, &path, own, file_bytes).map(|all| (path.clone(), all)));
+        }
         contents.add(path, variable);
     }
     // Cells' edges and curved coordinates are no fields.
@@ -104,6 +123,25 @@ pub(super) fn read(bytes: Bytes) -> Result<Contents> {
     Ok(contents)
 }
 
+/// The classic format has no strings, only arrays of characters.
+fn add_texts(
+    file: &mut NcFileBuilder,
+    name: &str,
+    along: DimensionId,
+    texts: &[String],
+    is_hdf5: bool,
+) -> Result<()> {
+    if is_hdf5 {
+        let variable = file.add_string_variable(name, &[along])?;
+        return Ok(file.write_string_variable(variable, texts)?);
+    }
+    let (rows, width) = padded(texts, |text| text.as_bytes().to_vec(), 0);
+    let letters = file.add_dimension(format!("{name}_strlen"), width as u64)?;
+    let variable = file.add_char_variable(name, &[along, letters])?;
+    file.add_variable_attribute(variable, "_Encoding", NcAttrValue::Chars("utf-8".to_owned()))?;
+    Ok(file.write_char_variable(variable, &rows.concat())?)
+}
+
 /// netCDF-4 is also plain HDF5, with the coordinates as dimension scales.
 pub(super) fn write(
     writer: &mut impl Write,
@@ -111,14 +149,27 @@ pub(super) fn write(
     is_hdf5: bool,
 ) -> Result<()> {
     let (mut file, mut known) = (NcFileBuilder::new(), HashMap::new());
-    for (name, Variable { real, dimensions, attributes, .. }) in variables {
+    for (name, Variable { real, dimensions, attributes, names, .. }) in variables {
         for (dimension, &extent) in izip!(dimensions, real.shape()) {
             if !known.contains_key(dimension) {
                 known.insert(dimension, file.add_dimension(dimension, extent as u64)?);
             }
         }
-        let variable =
-            file.add_variable::<f64>(name, &dimensions.iter().map(|own| known[own]).collect_vec())?;
+        let along = dimensions.iter().map(|own| known[own]).collect_vec();
+        if let Some(Names::Texts(texts)) = names {
+            add_texts(&mut file, name, along[0], texts, is_hdf5)?;
+            continue;
+        }
+        // The classic format has no integers of 64 bits, so larger ones stay floats.
+        if let Some(Names::Integers(all)) = names
+            && let Ok(all) =
+                all.iter().map(|&own| i32::try_from(own)).collect::<Result<Vec<_>, _>>()
+        {
+            let variable = file.add_variable::<i32>(name, &along)?;
+            file.write_variable(variable, &all)?;
+            continue;
+        }
+        let variable = file.add_variable::<f64>(name, &along)?;
         for (key, value) in attributes {
             file.add_variable_attribute(variable, key, NcAttrValue::Chars(value.clone()))?;
         }

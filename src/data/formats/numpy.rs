@@ -9,6 +9,7 @@ use itertools::Itertools;
 use npyz::{DType, Endianness, NpyHeader, Order, TimeUnits, TypeChar};
 use zip::{CompressionMethod, ZipArchive};
 
+use super::names::{Names, may_name_samples, padded};
 use super::{
     Contents, PICKLED, Variable, Variables, check_expansion, lossless_width, write_floats,
 };
@@ -53,12 +54,8 @@ fn date_unit(ticks: TimeUnits) -> Option<(&'static str, f64)> {
     })
 }
 
-/// The array in a file of `length` bytes, which `bytes` gives. Text and records give `None`.
-fn variable(
-    header: &[u8],
-    length: usize,
-    bytes: impl Fn() -> Result<Bytes> + 'static,
-) -> Result<Option<Variable<'static>>> {
+/// Records give `None`.
+fn parsed(header: &[u8]) -> Result<Option<NpyHeader>> {
     // Only records have more brackets than the dictionary, the shape and a date's unit, and the
     // parser's time grows steeply with them.
     if header[10..].iter().filter(|byte| b"{([".contains(byte)).count() > 3 {
@@ -73,7 +70,36 @@ fn variable(
             && header[10..].contains(&b'('),
         "its declared shape is damaged, or far beyond any file; save it again"
     );
-    let parsed = NpyHeader::from_reader(header).ok().context("its NumPy header is damaged")?;
+    NpyHeader::from_reader(header).ok().context("its NumPy header is damaged").map(Some)
+}
+
+/// The items of an array of text, if `file` is one.
+fn texts(file: &[u8]) -> Option<Vec<String>> {
+    let header = header(file).ok()?;
+    let DType::Plain(dtype) = parsed(&header).ok()??.dtype() else { return None };
+    let size = dtype.num_bytes().filter(|&size| size > 0)?;
+    let letter = |code: &[u8; 4]| match dtype.endianness() {
+        Endianness::Big => char::from_u32(u32::from_be_bytes(*code)),
+        _ => char::from_u32(u32::from_le_bytes(*code)),
+    };
+    let text = |item: &[u8]| {
+        let text = match dtype.type_char() {
+            TypeChar::UnicodeStr => item.as_chunks().0.iter().map(letter).collect(),
+            TypeChar::ByteStr => String::from_utf8(item.to_vec()).ok(),
+            _ => None,
+        };
+        Some(text?.trim_end_matches('\0').to_owned())
+    };
+    file[header.len()..].chunks_exact(size).map(text).collect()
+}
+
+/// The array in a file of `length` bytes, which `bytes` gives. Text and records give `None`.
+fn variable(
+    header: &[u8],
+    length: usize,
+    bytes: impl Fn() -> Result<Bytes> + 'static,
+) -> Result<Option<Variable<'static>>> {
+    let Some(parsed) = parsed(header)? else { return Ok(None) };
     let DType::Plain(dtype) = parsed.dtype() else { return Ok(None) };
     let (kind, parts) = match dtype.type_char() {
         TypeChar::Float => (Kind::Float, 1),
@@ -157,33 +183,59 @@ pub(super) fn read_npz(bytes: Bytes) -> Result<Contents> {
             })?;
             check_expansion(&[size], 1, stored).map(|()| variable)
         };
-        contents.add(name, read(place.clone()).context(place)?);
+        let variable = read(place.clone()).context(place.clone())?;
+        if variable.is_none() && may_name_samples(&name) {
+            let file = unpacked(&bytes, shared, index).context(place)?;
+            contents.texts.extend(texts(&file).map(|texts| (name.clone(), texts)));
+        }
+        contents.add(name, variable);
     }
     let has_fields = contents.variables.values().any(|own| own.real.shape().len() > 1);
     ensure!(has_fields || !has_pickles, PICKLED);
     Ok(Contents { format: "NumPy .npz", ..contents })
 }
 
-pub(super) fn write_npy(writer: &mut impl Write, array: &Array<'_>) -> Result<()> {
-    let width = lossless_width(array)?;
-    let shape = array.shape().iter().map(|extent| format!("{extent}, ")).join("");
-    let header = format!("{{'descr': '<f{width}', 'fortran_order': False, 'shape': ({shape}), }}");
+fn write_header(writer: &mut impl Write, dtype: &str, shape: &[usize]) -> Result<()> {
+    let shape = shape.iter().map(|extent| format!("{extent}, ")).join("");
+    let header = format!("{{'descr': '<{dtype}', 'fortran_order': False, 'shape': ({shape}), }}");
     // Values begin on a multiple of 64 bytes, after 10 before the text and a newline after it.
     let length = (header.len() + 11).next_multiple_of(64) - 10;
     writer.write_all(b"\x93NUMPY\x01\x00")?;
     writer.write_all(&(length as u16).to_le_bytes())?;
-    writeln!(writer, "{header:0$}", length - 1)?;
+    Ok(writeln!(writer, "{header:0$}", length - 1)?)
+}
+
+pub(super) fn write_npy(writer: &mut impl Write, array: &Array<'_>) -> Result<()> {
+    let width = lossless_width(array)?;
+    write_header(writer, &format!("f{width}"), array.shape())?;
     write_floats(writer, array, width)
+}
+
+fn write_names(writer: &mut impl Write, names: &Names, shape: &[usize]) -> Result<()> {
+    let (dtype, bytes) = match names {
+        Names::Integers(all) => {
+            ("i8".to_owned(), all.iter().flat_map(|own| own.to_le_bytes()).collect_vec())
+        }
+        Names::Texts(all) => {
+            let (rows, width) = padded(all, |text| text.chars().map(u32::from).collect(), 0);
+            (format!("U{width}"), rows.into_iter().flatten().flat_map(u32::to_le_bytes).collect())
+        }
+    };
+    write_header(writer, &dtype, shape)?;
+    Ok(writer.write_all(&bytes)?)
 }
 
 pub(super) fn write_npz(writer: impl Write + Seek, variables: &Variables<'_>) -> Result<()> {
     let mut archive = zip::ZipWriter::new(writer);
-    for (name, Variable { real, .. }) in variables {
+    for (name, Variable { real, names, .. }) in variables {
         let options = zip::write::SimpleFileOptions::default()
             .compression_method(CompressionMethod::Stored)
             .large_file(real.size() >= 1 << 28);
         archive.start_file(format!("{name}.npy"), options)?;
-        write_npy(&mut archive, real)?;
+        match names {
+            Some(names) => write_names(&mut archive, names, real.shape())?,
+            None => write_npy(&mut archive, real)?,
+        }
     }
     archive.finish()?;
     Ok(())

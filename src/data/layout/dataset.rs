@@ -7,7 +7,7 @@ use itertools::{Itertools, izip};
 
 use super::axes::{Axis, Clues, Order, arranged};
 use super::coordinates::{self, Coordinates, axis_of_dimension, of_dimension};
-use super::{Layout, real_parts};
+use super::{Layout, real_parts, samples};
 use crate::data::array::Array;
 use crate::data::formats::{Contents, Variable, short_name};
 use crate::data::{Grid, Labels, LazyDataset};
@@ -143,11 +143,14 @@ impl Layout {
                 known[number] = Coordinates::find(self, contents, axis, Some(own))?;
             }
         }
-        let is_used = |name: &str| holds(&known, name) || picked.iter().any(|(_, own)| own == name);
+        let is_used = |name: &str| {
+            holds(&known, name) || picked.iter().any(|(_, own)| own == name) || name == "sample"
+        };
         let spare = contents
             .variables
             .iter()
             .filter(|(name, own)| !is_used(name) && own.dimensions.is_empty());
+        let dimension = labels.name("sample").to_owned();
         let mut keep = |owner: &str, attributes: &BTreeMap<String, String>| {
             let mut kept = attributes.clone();
             kept.retain(|key, _| KEPT.contains(&&**key));
@@ -169,6 +172,8 @@ impl Layout {
             };
         let kept = self.kept(Axis::Sample, extents[0])?;
         change(0, &|array, place| array.sliced(place, kept));
+        let names = samples::names(contents, &dimension, extents[0], progress)?;
+        let samples = (0..kept.count).filter_map(|at| names.get(kept.at(at)).cloned()).collect();
         let (mut axes, mut descending) = (Vec::new(), Vec::new());
         for (place, axis, known) in izip!(1..extents.len() - 1, GRID, &known) {
             let all = known.complete(axis, extents[place], spare.clone(), progress)?;
@@ -190,7 +195,7 @@ impl Layout {
         Ok(LazyDataset {
             grid: Grid { times: axes.remove(0), space: axes },
             fields,
-            labels: Labels { descending, ..labels },
+            labels: Labels { descending, samples, ..labels },
             values: values.expect("there are values"),
             spread,
             draws,

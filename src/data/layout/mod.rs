@@ -4,6 +4,7 @@ mod axes;
 mod coordinates;
 mod dataset;
 mod pairs;
+mod samples;
 
 use anyhow::{Context, Result, ensure};
 

@@ -1,6 +1,7 @@
 //! Tables with a row for each point: `[sample,] t, x, [y,] FIELD...`.
 
 mod header;
+mod names;
 mod numbers;
 mod readings;
 mod rows;
@@ -98,6 +99,9 @@ pub(super) fn contents(bytes: &[u8]) -> Result<Contents> {
         .map(|&axis| axis.to_owned())
         .collect_vec();
     let mut contents = Contents { format: "CSV", ..Default::default() };
+    if !labels.samples.is_empty() {
+        contents.texts.insert("sample".to_owned(), labels.samples);
+    }
     for (axis, values) in izip!(&dimensions[1..], &grid) {
         let attributes = labels.attributes.get(axis).cloned().unwrap_or_default();
         let variable = in_memory(ndarray::arr1(values).into_dyn(), std::slice::from_ref(axis));
@@ -114,13 +118,17 @@ pub(super) fn write(path: &Path, data: &LazyDataset<'_>) -> Result<()> {
     let LazyDataset { grid, fields, .. } = data;
     write_atomically(path, |file| {
         for name in fields {
-            let is_formula = name.starts_with(['=', '+', '-', '@', '\t', '\r']);
             ensure!(
-                !is_formula,
+                !name.starts_with(names::FORMULA_SIGNS),
                 "a spreadsheet would run '{name}' as a formula; rename it with --field NEW=OLD"
             );
         }
         ensure!(data.draws.is_none(), "a table cannot hold draws; use .npz or .nc");
+        let samples = match data.labels.sample_names(data.samples()) {
+            Some(all) => all.iter().map(|name| names::cell(name)).collect_vec(),
+            None => (0..data.samples()).map(|sample| sample.to_string()).collect(),
+        };
+        ensure!(samples.iter().all_unique(), "two samples share a name; use .npz or .nc");
         let separator = if ending(path) == "tsv" { b'\t' } else { b',' };
         let mut table = csv::WriterBuilder::new().delimiter(separator).from_writer(file);
         let axes = ["sample", "t"]
@@ -141,7 +149,7 @@ pub(super) fn write(path: &Path, data: &LazyDataset<'_>) -> Result<()> {
                         if value.is_nan() { String::new() } else { format!("{value:?}") }
                     };
                     let cells = [time].into_iter().chain(place).chain(values).map(cell);
-                    table.write_record([sample.to_string()].into_iter().chain(cells))?;
+                    table.write_record([samples[sample].clone()].into_iter().chain(cells))?;
                 }
             }
         }

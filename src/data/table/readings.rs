@@ -95,7 +95,7 @@ impl Readings {
         Ok(Self {
             grid: Grid { times: frames_across(grid, &times)?, ..grid.clone() },
             fields: fields.to_vec(),
-            labels: labels.clone(),
+            labels: table.labels,
             samples,
         })
     }

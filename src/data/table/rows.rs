@@ -78,6 +78,7 @@ impl Table {
                 marks.number(name).ok().map(ordered_float::OrderedFloat)
             });
         }
+        let names = super::names::of_cells(&samples, marks);
         let reader = RowReader {
             columns: &columns,
             marks,
@@ -92,11 +93,12 @@ impl Table {
         ensure!(rows.iter().any(|row| !row.values.is_empty()), "there are no readings at all");
         let has_dates =
             times.filter(|time| !is_missing(time)).take(1).any(|time| marks.number(time).is_err());
+        let labels = if has_dates || subject.is_some() { reader.labels } else { Labels::default() };
         Ok(Self {
             fields,
             axes: 1 + usize::from(columns.contains(&Some(Column::Place(1)))),
             samples: reader.samples.len(),
-            labels: if has_dates || subject.is_some() { reader.labels } else { Labels::default() },
+            labels: Labels { samples: names, ..labels },
             rows,
         })
     }
