@@ -246,6 +246,35 @@ fn scores_pair_samples_that_have_the_same_names() {
 }
 
 #[test]
+fn a_mask_marks_the_cells_that_exist_through_flips_cuts_and_every_format() {
+    let folder = tempfile::tempdir().unwrap();
+    let gaps = |data: &Dataset| {
+        let masked = data.labels.masked.iter().positions(|&is_masked| is_masked).collect_vec();
+        assert_eq!(data.mask(), data.labels.masked);
+        masked
+    };
+    for name in ["plain.npz", "turned.mat", "descending.nc"] {
+        let data = Dataset::open(fixture("masks").join(name)).unwrap();
+        assert_eq!((gaps(&data), data.values[[0, 1, 2, 3, 0]]), (vec![4], 123.0), "{name}");
+        assert_eq!([&data.fields, &data.labels.samples], [&["u"], &["Växjö"]], "{name}");
+        assert_eq!(gaps(&data.without_ends([false, true]).frames(1..2)), [3]);
+        let selections = vec!["x=1:".parse().unwrap()];
+        let part = open(&format!("../masks/{name}"), &Layout { selections, ..Default::default() });
+        assert_eq!(gaps(&part.unwrap()), [0]);
+        for ending in ["npz", "nc", "h5", "mat"] {
+            let copy = folder.path().join("copy").with_extension(ending);
+            data.save(&copy).unwrap();
+            assert_eq!(gaps(&Dataset::open(copy).unwrap()), [4], "{name} as {ending}");
+        }
+    }
+    for (name, fields) in [("in-time.npz", 2), ("regions.nc", 1)] {
+        let data = Dataset::open(fixture("masks").join(name)).unwrap();
+        assert_eq!(data.fields.len(), fields);
+        assert!(data.labels.masked.is_empty() && !data.mask().contains(&true), "{name}");
+    }
+}
+
+#[test]
 fn bad_files_are_refused_with_the_cause() {
     let causes = std::fs::read(fixture("refused/causes.json")).unwrap();
     for (name, cause) in serde_json::from_slice::<HashMap<String, String>>(&causes).unwrap() {

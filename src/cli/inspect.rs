@@ -96,6 +96,11 @@ fn dataset(data: &LazyDataset<'_>, lines: &mut Vec<String>, json: &mut Value) ->
         lines.push(format!("  {axis}: {} from {first} to {last}{remarks}", values.len()));
         json["axes"][axis] = json!({ "name": name, "length": values.len(), "first": first, "last": last, "units": units, "descending": descends });
     }
+    if !labels.masked.is_empty() {
+        let masked = labels.masked.iter().filter(|&&is_masked| is_masked).count();
+        lines.push(format!("  mask: {masked} of {} cells do not exist", labels.masked.len()));
+        json["masked"] = masked.into();
+    }
     let head = data.head(LOOKED_AT).load()?;
     if head.flat().len() < data.samples() * data.trajectory_size() {
         lines.push(format!("in its first {} x {} frames:", head.samples(), head.grid.times.len()));

@@ -33,6 +33,10 @@ impl Span {
     pub fn end(self) -> usize {
         self.at(self.count - 1) + 1
     }
+
+    fn slice(self) -> Slice {
+        Slice::from(self.start..self.end()).step_by(self.step as isize)
+    }
 }
 
 type Reader<'a> = dyn Fn(&[Span]) -> Result<ArrayD<f64>> + 'a;
@@ -49,9 +53,7 @@ pub(super) struct Array<'a> {
 impl<'a> From<ArrayViewD<'a, f64>> for Array<'a> {
     fn from(view: ArrayViewD<'a, f64>) -> Self {
         Self::new(view.shape().to_vec(), true, move |spans| {
-            let slice =
-                |span: Span| Slice::from(span.start..span.end()).step_by(span.step as isize);
-            Ok(view.slice_each_axis(|axis| slice(spans[axis.axis.index()])).to_owned())
+            Ok(view.slice_each_axis(|axis| spans[axis.axis.index()].slice()).to_owned())
         })
     }
 }
@@ -186,6 +188,19 @@ impl<'a> Array<'a> {
     pub fn map(self, change: impl Fn(f64) -> f64 + 'a) -> Self {
         let axes = self.axes();
         self.through(axes, move |all, spans| Ok(all.read(&spans)?.mapv_into(&change)))
+    }
+
+    /// With NaN wherever `masked` is true, whose axes are those just before the last.
+    pub fn blanked(self, masked: ArrayD<bool>) -> Self {
+        let (axes, first) = (self.axes(), self.shape.len() - 1 - masked.ndim());
+        self.through(axes, move |all, spans| {
+            let here = masked.slice_each_axis(|axis| spans[first + axis.axis.index()].slice());
+            let mut part = all.read(&spans)?;
+            part.zip_mut_with(&here.insert_axis(Axis(masked.ndim())), |value, &is_masked| {
+                *value = if is_masked { f64::NAN } else { *value };
+            });
+            Ok(part)
+        })
     }
 
     /// Axis `i` of the result is axis `order[i]`.

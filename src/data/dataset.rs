@@ -124,7 +124,7 @@ impl Dataset {
     /// The same fields with other values, on `grid`.
     pub fn like(&self, grid: Grid, values: Vec<f64>) -> Self {
         let data = Self::new(grid, self.fields.clone(), values);
-        Self { labels: self.labels.fitted(data.samples()), ..data }
+        Self { labels: self.labels.fitted(data.samples(), &data.grid), ..data }
     }
 
     /// The number of trajectories.

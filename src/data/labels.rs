@@ -5,7 +5,10 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
+use ndarray::ArrayD;
 use serde::{Deserialize, Serialize};
+
+use super::Grid;
 
 /// Names and attributes that are carried from an input to the results.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +23,10 @@ pub struct Labels {
     /// The name of each sample. It is empty if they have none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub samples: Vec<String>,
+    /// For each point of space in row-major order, whether the array `mask` says that it does not
+    /// exist. It is empty if there was no such array.
+    #[serde(skip)]
+    pub masked: Vec<bool>,
 }
 
 fn date(text: &str) -> Option<NaiveDateTime> {
@@ -51,9 +58,18 @@ impl Labels {
         Self { samples, ..self.clone() }
     }
 
-    /// Those that still hold for this many samples.
-    pub(super) fn fitted(&self, samples: usize) -> Self {
-        self.of_samples(0..samples, samples)
+    /// [`masked`](Self::masked) as `[space...]`, if it has a flag for each point of `grid`.
+    pub(super) fn mask_on(&self, grid: &Grid) -> Option<ArrayD<bool>> {
+        ArrayD::from_shape_vec(grid.points(), self.masked.clone()).ok()
+    }
+
+    /// Those that still hold for this many samples on `grid`.
+    pub(super) fn fitted(&self, samples: usize, grid: &Grid) -> Self {
+        let mut labels = self.of_samples(0..samples, samples);
+        if labels.masked.len() != grid.points().iter().product::<usize>() {
+            labels.masked.clear();
+        }
+        labels
     }
 
     /// For times that count days from the start of 1970.

@@ -65,7 +65,7 @@ impl<'a> LazyDataset<'a> {
         let [values, spread, draws] = spools.map(Spool::finish);
         let ((grid, fields, labels), values) =
             outline.zip(values?).context("there are no samples")?;
-        let labels = Labels { samples: names, ..labels }.fitted(values.shape()[0]);
+        let labels = Labels { samples: names, ..labels }.fitted(values.shape()[0], &grid);
         Ok(Self { grid, fields, labels, values, spread: spread?, draws: draws? })
     }
 
@@ -86,7 +86,7 @@ impl<'a> LazyDataset<'a> {
 
     /// The same fields with other values, on `grid`.
     pub(super) fn like(&self, grid: Grid, values: Array<'a>) -> Self {
-        let (fields, labels) = (self.fields.clone(), self.labels.fitted(values.shape()[0]));
+        let (fields, labels) = (self.fields.clone(), self.labels.fitted(values.shape()[0], &grid));
         Self { grid, fields, labels, values, spread: None, draws: None }
     }
 
@@ -94,6 +94,30 @@ impl<'a> LazyDataset<'a> {
     pub fn subset(&self, samples: Range<usize>) -> Self {
         let part = self.like(self.grid.clone(), self.values.clone().sliced(0, samples.clone()));
         Self { labels: self.labels.of_samples(samples, self.samples()), ..part }
+    }
+
+    /// The same data, in which the points that are `masked` do not exist either and hold NaN. There
+    /// is a flag for each point of space as in [`Labels::masked`], or none.
+    pub fn with_mask(mut self, masked: &[bool]) -> Self {
+        if masked.is_empty() {
+            return self;
+        }
+        let mask = ArrayD::from_shape_vec(self.grid.points(), masked.to_vec());
+        let mut mask = mask.expect("there is a flag for each point");
+        if let Some(own) = self.labels.mask_on(&self.grid) {
+            mask |= &own;
+        }
+        self.labels.masked = mask.iter().copied().collect();
+        let blanked = |array: Array<'a>| array.blanked(mask.clone());
+        let (spread, draws) = (self.spread.map(blanked), self.draws.map(blanked));
+        Self { values: blanked(self.values), spread, draws, ..self }
+    }
+
+    /// The array `mask` that a file gets, unless a field has that name.
+    fn written_mask(&self) -> Option<Array<'static>> {
+        let is_free = !self.fields.iter().any(|field| field == "mask");
+        let mask = self.labels.mask_on(&self.grid).filter(|_| is_free)?;
+        Some(Array::owning(mask.mapv(|is_masked| f64::from(!is_masked))))
     }
 
     /// Some frames of every trajectory.
@@ -148,6 +172,14 @@ impl<'a> LazyDataset<'a> {
         if let Some(names) = names {
             variables.insert(name("sample"), Variable::of_names(names, name("sample")));
         }
+        if let Some(mask) = self.written_mask() {
+            let own = &AXIS_NAMES[..grid.space.len()];
+            let descending = own.iter().positions(|axis| flipped.contains(axis));
+            let order = (0..own.len()).sorted_by_key(|&i| place(own[i])).collect_vec();
+            let dimensions = order.iter().map(|&i| name(own[i])).collect();
+            let real = descending.fold(mask, Array::flipped).permuted(order);
+            variables.insert("mask".to_owned(), Variable { dimensions, ..real.into() });
+        }
         let lacks_samples = self.samples() == 1
             && names.is_none()
             && place("t").is_some()
@@ -194,7 +226,8 @@ impl<'a> LazyDataset<'a> {
         let written = if is_bare { self.subset(0..self.samples()) } else { self.clone() };
         let variables = written.variables(is_netcdf(path));
         let arrays = 1 + written.spread.iter().chain(&written.draws).count();
-        let others = usize::from(self.labels.sample_names(self.samples()).is_some());
+        let others = usize::from(self.labels.sample_names(self.samples()).is_some())
+            + usize::from(self.written_mask().is_some());
         ensure!(
             variables.len() == self.grid.extents().len() + others + arrays * self.fields.len(),
             "cannot write {}: a field has the name of an axis; rename it with --field NEW=OLD",

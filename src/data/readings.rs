@@ -104,6 +104,10 @@ impl Readings {
         let steps = self.grid.spacing().into_iter().zip(other.spacing());
         for axis in steps.positions(|(ours, theirs)| ours * theirs < 0.0) {
             self.grid.space[axis].reverse();
+            if let Some(mut mask) = self.labels.mask_on(&self.grid) {
+                mask.invert_axis(ndarray::Axis(axis));
+                self.labels.masked = mask.iter().copied().collect();
+            }
             let last = (self.grid.space[axis].len() - 1) as f64;
             self.samples
                 .iter_mut()

@@ -13,8 +13,13 @@ impl Dataset {
         let mut grid = self.grid.clone();
         let coordinates = if axis == 0 { &mut grid.times } else { &mut grid.space[axis - 1] };
         *coordinates = coordinates[kept.clone()].to_vec();
-        let values = self.values.slice_axis(Axis(axis + 1), Slice::from(kept));
-        self.like(grid, values.iter().copied().collect())
+        let values = self.values.slice_axis(Axis(axis + 1), Slice::from(kept.clone()));
+        let mut part = self.like(grid, values.iter().copied().collect());
+        if let Some(mask) = self.labels.mask_on(&self.grid).filter(|_| axis > 0) {
+            let mask = mask.slice_axis(Axis(axis - 1), Slice::from(kept));
+            part.labels.masked = mask.iter().copied().collect();
+        }
+        part
     }
 
     /// Some frames of every trajectory.

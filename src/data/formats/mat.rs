@@ -245,7 +245,9 @@ pub(super) fn write(writer: &mut impl Write, variables: &Variables<'_>) -> Resul
         writer.write_all(&words([DOUBLES, 8 * real.size() as u32]))?;
         write_floats(writer, &real.clone().transposed(), 8)?;
     }
-    let field = variables.values().find(|own| own.dimensions.len() > 1);
+    // A mask begins with x.
+    let is_field = |own: &&Variable<'_>| own.dimensions.len() > 1 && own.dimensions[0] != "x";
+    let field = variables.values().find(is_field);
     if let Some(axes) =
         field.filter(|_| variables.contains_key("t")).map(|own| own.dimensions.join(","))
     {

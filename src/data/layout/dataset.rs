@@ -7,7 +7,7 @@ use itertools::{Itertools, izip};
 
 use super::axes::{Axis, Clues, Order, arranged};
 use super::coordinates::{self, Coordinates, axis_of_dimension, of_dimension};
-use super::{Layout, real_parts, samples};
+use super::{Layout, mask, real_parts, samples};
 use crate::data::array::Array;
 use crate::data::formats::{Contents, Variable, short_name};
 use crate::data::{Grid, Labels, LazyDataset};
@@ -114,6 +114,26 @@ impl Layout {
         clues.by_length()
     }
 
+    /// The array `mask` as `[x, y]`, if it marks cells. Then it is taken out of the `picked`.
+    fn mask(
+        &self,
+        contents: &Contents,
+        picked: &mut Picked,
+        known: &[Coordinates],
+    ) -> Result<Option<Array<'static>>> {
+        let Ok(name) = contents.find("mask") else { return Ok(None) };
+        let others = picked.iter().filter(|(_, own)| own != name).cloned().collect_vec();
+        let is_asked_for = !self.fields.is_empty() && others.len() < picked.len();
+        let Some((_, field)) = others.first().filter(|_| !is_asked_for) else { return Ok(None) };
+        let field = &contents.variables[field];
+        let Ok(order) = self.order(contents, field, known) else { return Ok(None) };
+        let mask = mask::over_space(&contents.variables[name], field, &order)?;
+        if mask.is_some() {
+            *picked = others;
+        }
+        Ok(mask)
+    }
+
     pub(in crate::data) fn dataset(
         &self,
         contents: &Contents,
@@ -124,14 +144,15 @@ impl Layout {
         }
         let mut known: Vec<_> =
             GRID.iter().map(|&axis| Coordinates::find(self, contents, axis, None)).try_collect()?;
-        let picked = self.picked(contents, &known)?;
-        let field = &contents.variables[&picked[0].1];
-        ensure!(field.real.size() > 0, "'{}' is empty", picked[0].1);
+        let mut picked = self.picked(contents, &known)?;
         // A line along y, at one x, is read as a line along x.
         if matches!(&known[1..], [Coordinates::Listed { values, .. }, Coordinates::Listed { .. }] if values.len() == 1)
         {
             known.swap(1, 2);
         }
+        let mut mask = self.mask(contents, &mut picked, &known)?;
+        let field = &contents.variables[&picked[0].1];
+        ensure!(field.real.size() > 0, "'{}' is empty", picked[0].1);
         let order = self.order(contents, field, &known)?;
         let mut labels = Labels::default();
         for (axis, dimension) in izip!(&order, &field.dimensions) {
@@ -144,7 +165,9 @@ impl Layout {
             }
         }
         let is_used = |name: &str| {
-            holds(&known, name) || picked.iter().any(|(_, own)| own == name) || name == "sample"
+            holds(&known, name)
+                || picked.iter().any(|(_, own)| own == name)
+                || matches!(name, "sample" | "mask")
         };
         let spare = contents
             .variables
@@ -169,6 +192,9 @@ impl Layout {
                         .take()
                         .map(|own| change(own, place + usize::from(has_draws && place > 0)));
                 }
+                if let Some(axis) = place.checked_sub(2) {
+                    mask = mask.take().map(|own| change(own, axis));
+                }
             };
         let kept = self.kept(Axis::Sample, extents[0])?;
         change(0, &|array, place| array.sliced(place, kept));
@@ -192,14 +218,16 @@ impl Layout {
             axes.push(values);
         }
         let [values, spread, draws] = arrays;
-        Ok(LazyDataset {
+        let data = LazyDataset {
             grid: Grid { times: axes.remove(0), space: axes },
             fields,
             labels: Labels { descending, samples, ..labels },
             values: values.expect("there are values"),
             spread,
             draws,
-        })
+        };
+        let exists = mask.map(|mask| mask.values()).transpose()?.unwrap_or_default();
+        Ok(data.with_mask(&exists.iter().map(|&flag| flag == 0.0).collect_vec()))
     }
 }
 

@@ -3,6 +3,7 @@
 mod axes;
 mod coordinates;
 mod dataset;
+mod mask;
 mod pairs;
 mod samples;
 
