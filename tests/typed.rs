@@ -1,11 +1,12 @@
 //! Tables and equations as people type them, and as spreadsheets save them.
 
+use fieldwright::Dataset;
 use fieldwright::data::{Grid, Labels, LazyReadings, Readings};
 use fieldwright::pde::{Law, parse_polynomial};
 use itertools::Itertools;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng, seq::IndexedRandom, seq::SliceRandom};
 
-use crate::common::{message, steps};
+use crate::common::{fixture, message, steps};
 
 fn table(bytes: &[u8]) -> anyhow::Result<String> {
     let grid = Grid { times: steps(5, 0.5), space: vec![steps(9, 0.25)] };
@@ -104,6 +105,60 @@ fn a_table_names_its_own_samples_and_each_part_keeps_its_names() {
     assert_eq!(parts("sample,t,x,u\n205,0,0,1\n7,1,0,2"), expected);
     assert_eq!(parts("sample,t,x,u\n2.05e+02,0,0,1\n7.0,1,0,2"), expected);
     assert_eq!(parts("t,x,u\n0,0,1"), [(String::new(), 1.0)]);
+}
+
+fn alone(
+    text: &str,
+    space: &[Vec<f64>],
+    times: &[f64],
+    labels: &Labels,
+) -> anyhow::Result<Readings> {
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, text)?;
+    Readings::open_on(file.path(), space, times, labels)
+}
+
+#[test]
+fn a_table_with_no_history_gives_its_own_fields_names_and_dates() {
+    let (plane, none) = ([steps(5, 10.0), steps(3, 1.0)], Labels::default());
+    let text = "Date,lat,lon,sst (K),salt,station\n1970-01-11,0.5,25,290,,A\n1970-01-03,2,0,,35,B";
+    let Readings { grid, fields, labels, samples } = alone(text, &plane, &[], &none).unwrap();
+    assert_eq!((grid.times, fields.join(",")), (vec![2.0, 10.0], "sst,salt".into()));
+    assert_eq!(["t", "x", "y"].map(|axis| labels.name(axis)), ["Date", "lon", "lat"]);
+    assert_eq!(labels.attributes["sst"]["units"], "K");
+    assert_eq!(labels.time("1970-02-01").unwrap(), 31.0);
+    let last = samples[0][1];
+    assert_eq!((last.time, last.place, last.field, last.value), (10.0, [2.5, 0.5], 0, 290.0));
+
+    for (text, times, cause) in [
+        ("t,x,y,u\n0,0,0,1", &[][..], "'y' is an axis that the grid lacks"),
+        ("t,x,u\n0,99,1", &[], "line 2: x = 99 is outside the domain, 0 to 40"),
+        ("t,x,u\n2001-01-01,0,1", &[0.0, 1.0], "dates need a grid whose times have units"),
+    ] {
+        let message = message(alone(text, &plane[..1], times, &none));
+        assert!(message.contains(cause) && !message.contains("history"), "{message}");
+    }
+}
+
+#[test]
+fn a_table_with_no_history_has_its_own_times_or_even_ones_or_those_of_another_file() {
+    let frames = |times: &[f64], sensors: usize| {
+        let rows = itertools::iproduct!(times, 0..sensors).map(|(t, x)| format!("{t},{x},1"));
+        let text = format!("t,x,u\n{}", rows.format("\n"));
+        alone(&text, &[steps(4, 1.0)], &[], &Labels::default()).unwrap().grid.times
+    };
+    let squares = (0..=62).map(|root| f64::from(root * root)).collect_vec();
+    assert_eq!(frames(&squares[..9], 1), squares[..9]);
+    assert_eq!(frames(&squares, 3), squares);
+    let even = frames(&squares, 1);
+    assert!(itertools::zip_eq(even, steps(32, 124.0)).all(|(a, b)| (a - b).abs() < 1e-9));
+    assert_eq!(frames(&[0.3, 0.1 + 0.2, 1.0], 1), [0.3, 1.0]);
+
+    let Dataset { grid, labels, .. } = Dataset::open(fixture("masks/descending.nc")).unwrap();
+    let text = "t,x,y,h\n4.5,0,0,1\n6.5,2,3,1";
+    let readings = alone(text, &grid.space, &grid.times, &labels).unwrap();
+    assert_eq!(readings.grid.times, [4.0, 5.0, 6.0, 7.0]);
+    assert_eq!(readings.labels, Labels { samples: Vec::new(), ..labels });
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod demo;
 mod device;
 mod discover;
 mod generate;
+mod grid;
 mod imputation;
 mod impute;
 mod inspect;

@@ -1,6 +1,6 @@
 //! The options of the commands that take readings.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Args;
@@ -8,6 +8,7 @@ use fieldwright::data::{Grid, Labels, LazyReadings, Readings, is_table};
 use itertools::Itertools;
 
 use super::context::Context;
+use super::grid::{self, GridAxis};
 use super::layout::Reading;
 use super::values::not_negative;
 
@@ -22,6 +23,12 @@ pub struct Observations {
     /// The result's times, with STOP among them [default: the readings', or the history's frames across a CSV]
     #[arg(long, value_name = "START:STOP:STEP", allow_hyphen_values = true)]
     times: Option<String>,
+    /// For a table with no history, an axis of the result, with STOP its last point; repeatable
+    #[arg(long, value_name = "AXIS=START:STOP:COUNT", conflicts_with = "like")]
+    grid: Vec<GridAxis>,
+    /// For readings with no history, a dataset that lends its grid, mask, units and names
+    #[arg(long, value_name = "FILE")]
+    like: Option<PathBuf>,
 }
 
 fn noise(text: &str) -> Result<(Option<String>, f64)> {
@@ -55,15 +62,88 @@ impl Observations {
         reading: &Reading,
         context: &Context,
     ) -> Result<LazyReadings<'static>> {
+        ensure!(
+            self.grid.is_empty() && self.like.is_none(),
+            "the result is on the history's grid; leave out --grid and --like, which are for \
+             readings with no history"
+        );
         let readings: LazyReadings<'_> = match is_table(path) {
             true => Readings::open(path, grid, fields, labels)?.into(),
             false => reading.lazy(path, context)?.into(),
         };
+        self.timed(readings, labels)
+    }
+
+    /// Reads readings that have no history: a dataset, or a table on the grid that the options give.
+    pub fn open_alone(
+        &self,
+        path: &Path,
+        reading: &Reading,
+        context: &Context,
+    ) -> Result<LazyReadings<'static>> {
+        if is_table(path) {
+            return self.table_alone(path, reading, context);
+        }
+        ensure!(self.grid.is_empty(), "{} is its own grid; leave out --grid", path.display());
+        let mut data = reading.lazy(path, context)?;
+        if let Some(file) = &self.like {
+            let like = reading.lazy(file, context)?;
+            data.grid.check_same_space(&like.grid).with_context(|| {
+                format!("{} cannot lend its mask to {}", file.display(), path.display())
+            })?;
+            data = data.with_mask(&like.labels.masked);
+        }
+        let labels = data.labels.clone();
+        self.timed(data.into(), &labels)
+    }
+
+    fn table_alone(
+        &self,
+        path: &Path,
+        reading: &Reading,
+        context: &Context,
+    ) -> Result<LazyReadings<'static>> {
+        let mut readings = if let Some(file) = &self.like {
+            let like = reading.lazy(file, context)?;
+            Readings::open_on(path, &like.grid.space, &like.grid.times, &like.labels)?
+        } else {
+            ensure!(
+                !self.grid.is_empty(),
+                "{} is a table, which has no grid; give --grid x=START:STOP:COUNT for each axis of \
+                 space, or --like FILE",
+                path.display()
+            );
+            let (space, labels) = grid::space(&self.grid)?;
+            Readings::open_on(path, &space, &[], &labels)?
+        };
+        if let Some(text) = &self.times {
+            let times = times(text, &readings.labels)?;
+            readings = readings.at_times(times)?;
+        }
+        let (times, fields) = (&readings.grid.times, readings.fields.join(", "));
+        let (count, first, last) = (times.len(), times[0], times[times.len() - 1]);
+        context.progress().note(&format!(
+            "{}: readings of {fields}, for {count} frames from t = {first} to {last}",
+            path.display()
+        ));
+        Ok(readings.into())
+    }
+
+    fn timed(
+        &self,
+        readings: LazyReadings<'static>,
+        labels: &Labels,
+    ) -> Result<LazyReadings<'static>> {
         let Some(text) = &self.times else { return Ok(readings) };
         readings.at_times(times(text, labels)?)
     }
 
-    /// The noise of each of the history's `fields`, if it was given. One that is not read needs none.
+    /// The file that `--like` names, which is an input too.
+    pub fn like(&self) -> Option<&PathBuf> {
+        self.like.as_ref()
+    }
+
+    /// The noise of each of the `fields`, if it was given. One that is not read needs none.
     pub fn noise(
         &self,
         fields: &[String],

@@ -9,6 +9,7 @@ use ndarray::ArrayD;
 use serde::{Deserialize, Serialize};
 
 use super::Grid;
+use super::layout::Axis;
 
 /// Names and attributes that are carried from an input to the results.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -72,14 +73,19 @@ impl Labels {
         labels
     }
 
-    /// For times that count days from the start of 1970.
-    pub(super) fn since_1970() -> Self {
-        let units = BTreeMap::from([("units".to_owned(), "days since 1970-01-01".to_owned())]);
-        Self { attributes: BTreeMap::from([("t".to_owned(), units)]), ..Default::default() }
+    /// The axis of space, 0 or 1, that files commonly call `name`, as they do `latitude`.
+    pub fn axis_of_space(name: &str) -> Option<usize> {
+        [Axis::X, Axis::Y].into_iter().position(|axis| Axis::called(name) == Some(axis))
     }
 
     pub(super) fn attribute(&self, owner: &str, key: &str) -> Option<&str> {
         self.attributes.get(owner)?.get(key).map(String::as_str)
+    }
+
+    /// Sets an attribute that `owner` does not have yet.
+    pub(super) fn suggest(&mut self, owner: &str, key: &str, value: &str) {
+        let attributes = self.attributes.entry(owner.to_owned()).or_default();
+        attributes.entry(key.to_owned()).or_insert_with(|| value.to_owned());
     }
 
     /// Fails if both give units for something, and those differ. Times may differ in their origin.
@@ -102,12 +108,12 @@ impl Labels {
             date(text).with_context(|| format!("'{text}' is not a number or an ISO date"))?;
         let units = self.attribute("t", "units").and_then(|units| units.split_once(" since "));
         let (unit, origin) = units.and_then(|(unit, origin)| Some((unit, date(origin)?))).context(
-            "dates need a history whose times have units such as 'days since 2000-01-01'; give numbers",
+            "dates need a grid whose times have units such as 'days since 2000-01-01'; give numbers",
         )?;
         let calendar = self.attribute("t", "calendar").unwrap_or("standard");
         ensure!(
             calendar == "standard" || calendar.ends_with("gregorian"),
-            "dates do not suit the history's {calendar} calendar; give numbers"
+            "dates do not suit the {calendar} calendar; give numbers"
         );
         let seconds = match unit.trim().to_lowercase().trim_end_matches('s') {
             "second" => 1.0,

@@ -43,7 +43,7 @@ impl Axis {
         self.names()[0]
     }
 
-    pub(super) fn called(name: &str) -> Option<Self> {
+    pub fn called(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|axis| axis.names().contains(&&*name.to_lowercase()))
     }
 }

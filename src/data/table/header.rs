@@ -27,9 +27,12 @@ pub(super) enum Column {
 /// What the readings are of.
 #[derive(Clone, Copy)]
 pub(super) struct Subject<'a> {
+    /// With none, the fields are the table's own columns.
     pub fields: &'a [String],
     pub axes: usize,
     pub labels: &'a Labels,
+    /// Whether a file gave the times their units, or their lack of them.
+    pub has_times: bool,
 }
 
 /// The cells of each line of `text` that has any and is no comment, with its number from zero.
@@ -49,7 +52,7 @@ pub(super) fn records(text: &str, separator: u8) -> impl Iterator<Item = (u64, V
 }
 
 /// A column's name, and the unit in brackets after it.
-fn name_and_unit(cell: &str) -> (&str, Option<&str>) {
+pub(super) fn name_and_unit(cell: &str) -> (&str, Option<&str>) {
     let split = cell.strip_suffix([')', ']']).and_then(|rest| rest.rsplit_once(['(', '[']));
     split.map_or((cell, None), |(name, unit)| (name.trim(), Some(unit.trim())))
 }
@@ -167,6 +170,21 @@ pub(super) fn columns(
             }
             continue;
         };
+        if subject.is_some_and(|own| own.fields.is_empty()) {
+            let is_stray = match *column {
+                None => Labels::axis_of_space(name).is_some(),
+                Some(own) => own == Column::Place(axes),
+            };
+            ensure!(
+                !is_stray,
+                "the column '{cell}' is an axis that the grid lacks; add it to the grid, or delete it"
+            );
+            if column.is_none() {
+                ensure!(!fields.iter().any(|own| own == name), "two columns are called '{name}'");
+                *column = Some(Column::Field(fields.len()));
+                fields.push(name.to_owned());
+            }
+        }
         let owner = match *column {
             Some(Column::Sample | Column::Remark) => continue,
             Some(Column::Time) => "t",
@@ -192,7 +210,7 @@ pub(super) fn columns(
                 .any(|known| known.eq_ignore_ascii_case(unit));
             ensure!(
                 is_same,
-                "the column '{cell}' is not in the history's {known}; convert it, or drop the unit if it is the same"
+                "the column '{cell}' is not in {known}; convert it, or drop the unit if it is the same"
             );
         }
     }

@@ -1,6 +1,8 @@
 //! Tables with a row for each point: `[sample,] t, x, [y,] FIELD...`.
 
+mod frames;
 mod header;
+mod labels;
 mod names;
 mod numbers;
 mod readings;

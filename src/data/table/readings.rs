@@ -1,49 +1,14 @@
-//! A table as readings of a history's fields, on that history's grid.
+//! A table as readings on a grid: of a history's fields, or else of its own columns.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, izip};
 
+use super::frames;
 use super::header::Subject;
 use super::rows::{Row, Table};
 use crate::data::{AXIS_NAMES, Grid, Labels, Reading, Readings};
-
-/// A reading within this share of a frame's spacing may count as taken at that frame.
-const NEAR: f64 = 0.1;
-const MOST_FRAMES: f64 = 1e5;
-/// Further from the history than this many frames, times cannot be told apart.
-const FURTHEST: f64 = 1e12;
-
-/// The frames that span the readings: the history's, continued at its mean spacing. A frame moves
-/// to the readings near it if they share one time, since months are not all alike.
-fn frames_across(history: &Grid, readings: &[f64]) -> Result<Vec<f64>> {
-    let (times, step) = (&history.times, history.frame_spacing());
-    let (first, last) = (readings[0] + NEAR * step, readings[readings.len() - 1] - NEAR * step);
-    ensure!((last - first) / step < MOST_FRAMES, "its times span over {MOST_FRAMES} frames");
-    ensure!((first - times[0]).abs() / step < FURTHEST, "its times are far from the history's");
-    let time = |frame: f64| {
-        let nearest = frame.clamp(0.0, (times.len() - 1) as f64);
-        times[nearest as usize] + (frame - nearest) * step
-    };
-    let around =
-        |time: f64, side: f64| ((time - times[0]) / step + side * (times.len() + 1) as f64) as i64;
-    let all =
-        (around(first, -1.0)..=around(last, 1.0)).map(|frame| time(frame as f64)).collect_vec();
-    let start = all.partition_point(|&time| time <= first).saturating_sub(1);
-    let end = all.partition_point(|&time| time < last).clamp(start, all.len() - 1);
-    let reach =
-        |frame: f64, side: f64| readings.partition_point(|&t| t < frame + side * NEAR * step);
-    let near = all[start..=end]
-        .iter()
-        .map(|&frame| &readings[reach(frame, -1.0)..reach(frame, 1.0)])
-        .collect_vec();
-    let all_are_near =
-        near.iter().all(|near| near.len() <= 1) && near.concat().len() == readings.len();
-    let moved =
-        |(&frame, near): (&f64, &&[f64])| *near.first().filter(|_| all_are_near).unwrap_or(&frame);
-    Ok(izip!(&all[start..=end], &near).map(moved).collect())
-}
 
 /// Where a row lies, in steps of the grid from its first point.
 fn place(row: &Row, grid: &Grid, labels: &Labels) -> Result<[f64; 2]> {
@@ -54,7 +19,7 @@ fn place(row: &Row, grid: &Grid, labels: &Labels) -> Result<[f64; 2]> {
         // A periodic axis goes on for one step. Whether it is one is known only later.
         ensure!(
             (-0.01..=points.len() as f64 + 0.01).contains(&place[axis]),
-            "line {}: {} = {} is outside the history's domain, {first} to {last}",
+            "line {}: {} = {} is outside the domain, {first} to {last}",
             row.line,
             labels.name(AXIS_NAMES[axis]),
             row.place[axis]
@@ -70,17 +35,38 @@ impl Readings {
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 
-    /// The same for a table that is already in memory.
+    /// Reads a table with no history, on the ascending coordinates `space` of one or two axes. Its
+    /// fields are its own columns, and its header adds the names and units that `labels` lack.
+    ///
+    /// Its frames continue `times` across the readings. With fewer than two of those, they are its
+    /// own times if those are few or shared, and otherwise evenly spaced.
+    pub fn open_on(
+        path: &Path,
+        space: &[Vec<f64>],
+        times: &[f64],
+        labels: &Labels,
+    ) -> Result<Self> {
+        ensure!(
+            matches!(space.len(), 1 | 2) && space.iter().all(|axis| axis.len() > 1),
+            "a grid has one or two axes of space, with at least two points each"
+        );
+        let grid = Grid { times: times.to_vec(), space: space.to_vec() };
+        Self::open(path, &grid, &[], labels)
+    }
+
+    /// As [`open`](Self::open), for a table that is already in memory.
     pub fn from_table(
         bytes: &[u8],
         grid: &Grid,
         fields: &[String],
         labels: &Labels,
     ) -> Result<Self> {
-        let table = Table::read(bytes, Some(Subject { fields, axes: grid.space.len(), labels }))?;
+        let has_times = !grid.times.is_empty();
+        let subject = Subject { fields, axes: grid.space.len(), labels, has_times };
+        let table = Table::read(bytes, Some(subject))?;
         let mut samples = vec![Vec::new(); table.samples];
         for row in &table.rows {
-            let (time, place) = (row.time, place(row, grid, labels)?);
+            let (time, place) = (row.time, place(row, grid, &table.labels)?);
             let reading = |&(field, value)| Reading { time, place, field, value, row: row.line };
             samples[row.sample].extend(row.values.iter().map(reading));
         }
@@ -92,9 +78,13 @@ impl Readings {
         samples.iter_mut().for_each(|own| own.sort_by_key(key));
         let times = samples.iter().flatten().map(|reading| reading.time);
         let times = times.sorted_by(f64::total_cmp).dedup().collect_vec();
+        let times = match fields.is_empty() && grid.times.len() < 2 {
+            true => frames::own(&table, &grid.space, &times),
+            false => frames::across(grid, &times)?,
+        };
         Ok(Self {
-            grid: Grid { times: frames_across(grid, &times)?, ..grid.clone() },
-            fields: fields.to_vec(),
+            grid: Grid { times, ..grid.clone() },
+            fields: table.fields,
             labels: table.labels,
             samples,
         })

@@ -26,6 +26,10 @@ pub(super) struct Table {
     pub rows: Vec<Row>,
 }
 
+fn is_date(text: &str) -> bool {
+    text.contains([':', '/']) || text.matches('-').count() > 1 && !text.starts_with('-')
+}
+
 impl Table {
     /// Reads readings of `subject`, or else of the fields that the header names.
     pub fn read(bytes: &[u8], subject: Option<Subject<'_>>) -> Result<Self> {
@@ -78,27 +82,34 @@ impl Table {
                 marks.number(name).ok().map(ordered_float::OrderedFloat)
             });
         }
-        let names = super::names::of_cells(&samples, marks);
+        let mut labels = subject.map_or_else(Labels::default, |own| own.labels.clone());
+        if subject.is_some_and(|own| own.fields.is_empty()) {
+            super::labels::complete(&mut labels, &header, &columns, &fields);
+        }
+        let has_origin = labels.attribute("t", "units").is_some_and(|own| own.contains(" since "));
+        let has_dates = times.filter(|time| !is_missing(time)).any(is_date);
+        if has_dates && !has_origin && subject.is_none_or(|own| !own.has_times) {
+            let attributes = labels.attributes.entry("t".to_owned()).or_default();
+            attributes.insert("units".to_owned(), "days since 1970-01-01".to_owned());
+        }
+        labels.samples = super::names::of_cells(&samples, marks);
         let reader = RowReader {
             columns: &columns,
             marks,
             may_be_short: separator != b' ',
             samples: samples.into_iter().collect(),
-            labels: subject.map_or_else(Labels::since_1970, |own| own.labels.clone()),
+            labels,
         };
         let row = |(line, cells): &(u64, Vec<String>)| {
             reader.row(*line, cells).with_context(|| format!("line {line}")).transpose()
         };
         let rows: Vec<Row> = records.iter().filter_map(row).try_collect()?;
         ensure!(rows.iter().any(|row| !row.values.is_empty()), "there are no readings at all");
-        let has_dates =
-            times.filter(|time| !is_missing(time)).take(1).any(|time| marks.number(time).is_err());
-        let labels = if has_dates || subject.is_some() { reader.labels } else { Labels::default() };
         Ok(Self {
             fields,
             axes: 1 + usize::from(columns.contains(&Some(Column::Place(1)))),
             samples: reader.samples.len(),
-            labels: Labels { samples: names, ..labels },
+            labels: reader.labels,
             rows,
         })
     }
@@ -139,12 +150,7 @@ impl RowReader<'_> {
                 Column::Field(_) if is_missing(text) => {}
                 Column::Field(field) => row.values.push((field, self.marks.number(text)?)),
                 Column::Time if is_missing(text) => lacking = Some("time"),
-                Column::Time
-                    if text.contains([':', '/'])
-                        || text.matches('-').count() > 1 && !text.starts_with('-') =>
-                {
-                    row.time = self.labels.time(text)?
-                }
+                Column::Time if is_date(text) => row.time = self.labels.time(text)?,
                 Column::Time => row.time = self.marks.number(text)?,
                 Column::Place(_) if is_missing(text) => lacking = Some("place"),
                 Column::Place(axis) => row.place[axis] = self.marks.number(text)?,
