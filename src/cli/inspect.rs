@@ -14,6 +14,7 @@ use super::layout::Reading;
 
 /// The range of each field is taken from about this many values at the start.
 const LOOKED_AT: usize = 1 << 23;
+const NAMES_SHOWN: usize = 8;
 const LISTED_ARRAYS: usize = 40;
 
 #[derive(Args)]
@@ -96,6 +97,11 @@ fn dataset(data: &LazyDataset<'_>, lines: &mut Vec<String>, json: &mut Value) ->
         lines.push(format!("  {axis}: {} from {first} to {last}{remarks}", values.len()));
         json["axes"][axis] = json!({ "name": name, "length": values.len(), "first": first, "last": last, "units": units, "descending": descends });
     }
+    if let Some(names) = labels.sample_names(data.samples()) {
+        let more = if names.len() > NAMES_SHOWN { ", ..." } else { "" };
+        lines.push(format!("  sample: {}{more}", names.iter().take(NAMES_SHOWN).format(", ")));
+        json["sample_names"] = json!(names);
+    }
     if !labels.masked.is_empty() {
         let masked = labels.masked.iter().filter(|&&is_masked| is_masked).count();
         lines.push(format!("  mask: {masked} of {} cells do not exist", labels.masked.len()));
@@ -157,11 +163,10 @@ impl Inspect {
             lines.push(format!("  {name} {shape:?}{axes}"));
             json["arrays"][name] = json!(shape);
         }
-        lines.extend(
-            file.skipped()
-                .iter()
-                .map(|name| format!("  {name}: not plain numbers, so passed over")),
-        );
+        lines.extend(file.skipped().iter().map(|name| match file.may_name_samples(name) {
+            true => format!("  {name}: text"),
+            false => format!("  {name}: not plain numbers, so passed over"),
+        }));
         if lines.len() > LISTED_ARRAYS {
             let more = lines.split_off(LISTED_ARRAYS).len();
             lines.push(format!("  and {more} more"));

@@ -58,6 +58,11 @@ impl DataFile {
         &self.contents.skipped
     }
 
+    /// Whether one of the [`skipped`](Self::skipped) is text that may name the samples.
+    pub fn may_name_samples(&self, name: &str) -> bool {
+        self.contents.texts.contains_key(name)
+    }
+
     /// Whether it holds pairs, and so not a dataset in time, by its names or as `layout` says.
     pub fn holds_pairs(&self, layout: &Layout) -> bool {
         layout.finds_pairs(&self.contents)
