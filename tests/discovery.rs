@@ -1,11 +1,13 @@
 //! Discovery on exact solutions, generated data and outside data.
 
 use std::f64::consts::{PI, TAU};
+use std::time::Instant;
 
 use fieldwright::data::score;
 use fieldwright::discover::{DiscoverOptions, Discovery, discover};
-use fieldwright::pde::{System, simulate};
-use fieldwright::{Dataset, Recipe};
+use fieldwright::pde::{Outcome, Solver, SolverSettings, System, simulate};
+use fieldwright::tensor::{DType, Tape, Tensor};
+use fieldwright::{Dataset, Progress, Recipe};
 use itertools::izip;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
@@ -131,6 +133,62 @@ fn the_papers_method_thresholds_down_to_the_true_terms() {
         &System::Burgers.law(),
         1e-2,
     );
+}
+
+#[test]
+fn a_deadline_that_is_not_met_changes_nothing_and_one_that_is_past_gives_nothing() {
+    let data = System::Burgers.generate(&gpu(), 20, &Default::default(), &()).unwrap();
+    let within = |seconds: f64, paper| {
+        let options = DiscoverOptions { seconds: Some(seconds), paper, ..Default::default() };
+        discover(&gpu(), &data, &options, &()).unwrap()
+    };
+    assert_eq!(format!("{:?}", within(1e6, None)), format!("{:?}", found(&data)));
+    for paper in [None, Recipe::open("burgers").unwrap().discover] {
+        let late = within(0.0, paper);
+        assert!(late.is_cut_short && !late.explains_the_data(), "{late}");
+    }
+}
+
+/// Holds the work up past its deadline, once the first order of differences has been fitted.
+struct Stall(Instant, f64);
+
+impl Progress for Stall {
+    fn update(&self, _: &str, done: f64) {
+        while done > 0.0 && self.0.elapsed().as_secs_f64() < self.1 {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+    }
+}
+
+#[test]
+fn a_discovery_that_is_cut_short_gives_its_best_so_far_and_says_so() {
+    let (gpu, data) = (gpu(), drifting_waves(64).subset(0..1));
+    let options = DiscoverOptions { seconds: Some(5.0), degree: Some(1), ..Default::default() };
+    let found = discover(&gpu, &data, &options, &Stall(Instant::now(), 5.5)).unwrap();
+    assert!(found.explains_the_data() && found.to_string().contains("cut short"), "{found}");
+    assert_same_terms(&found.law, &law("periodic", 2, "u = '-0.7*u_x + 0.1*u_xx'"), 1e-3);
+}
+
+#[test]
+fn the_solver_leaves_a_stiff_job_unfinished_at_its_deadline() {
+    let (gpu, data) = (gpu(), drifting_waves(64));
+    // The first would take tens of millions of steps, and the second has no time for any.
+    for (milliseconds, is_traced) in [(300, false), (0, true)] {
+        let deadline = Some(Instant::now() + std::time::Duration::from_millis(milliseconds));
+        let settings = SolverSettings { deadline, max_steps: 1 << 30, ..Default::default() };
+        let solver = Solver::new(&gpu, &law("periodic", 2, "u = '-u_xxxx'"), &data.grid, &settings);
+        let (tape, start) =
+            (Tape::new(), Tensor::from_f64(&gpu, &[1, 64, 1], DType::F32, data.frame(0, 0)));
+        let start = if is_traced { tape.watch(&start) } else { start };
+        let solution = solver.unwrap().solve(&start, &[steps(10_000, 0.1)]).unwrap();
+        assert_eq!(solution.outcomes, [Outcome::OutOfSteps]);
+        if is_traced {
+            assert_eq!(
+                tape.gradient(&solution.states.sum(), &start).read_f64().unwrap(),
+                [0.0; 64]
+            );
+        }
+    }
 }
 
 #[test]

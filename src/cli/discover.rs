@@ -1,6 +1,7 @@
 //! The command that finds an equation.
 
 use std::path::PathBuf;
+use std::time::Instant;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
@@ -13,6 +14,7 @@ use serde_json::json;
 use super::Report;
 use super::context::Context;
 use super::layout::Reading;
+use super::values::positive;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Method {
@@ -43,12 +45,16 @@ pub struct Discover {
     /// Consider only the --terms
     #[arg(long, requires = "terms", conflicts_with_all = ["degree", "derivatives"])]
     only: bool,
+    /// Stop after about this long, with the best equation so far [default: no limit]
+    #[arg(long, value_name = "M", value_parser = positive)]
+    minutes: Option<f64>,
     #[command(flatten)]
     reading: Reading,
 }
 
 impl Discover {
     pub fn run(self, context: &Context) -> Result<Report> {
+        let start = Instant::now();
         context.check_output(&self.output, [&self.data])?;
         let data = sample_of(&self.reading.history(&self.data, context)?)?;
         let paper = match (self.method, context.recipe()?.discover) {
@@ -65,9 +71,15 @@ impl Discover {
             boundary: self.reading.boundary,
             paper,
             seed: context.seed(),
+            seconds: self.minutes.map(|minutes| 60.0 * minutes - start.elapsed().as_secs_f64()),
         };
         let discovery = discover(context.gpu()?, &data, &options, context.progress())
             .with_context(|| format!("cannot learn from {}", self.data.display()))?;
+        ensure!(
+            discovery.explains_the_data() || !discovery.is_cut_short,
+            "the time ran out before any equation explained {}; allow more --minutes",
+            self.data.display()
+        );
         ensure!(
             discovery.explains_the_data(),
             "no equation explains this data: none that was tried accounts for most of how {} \
@@ -86,6 +98,7 @@ impl Discover {
             "relative_error": discovery.relative_error,
             "unexplained": discovery.unexplained,
             "rivals": discovery.rivals,
+            "cut_short": discovery.is_cut_short,
         });
         Ok(Report::new(format!("{discovery}\nwrote {}", self.output.display()), json))
     }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::Discovery;
+use super::deadline::in_time;
 use super::evidence::Evidence;
 use super::fit::{Fitter, chosen_terms, coefficients_in};
 use super::integral::regressions;
@@ -19,16 +20,26 @@ pub(super) fn report(
     held_out: &Intervals,
 ) -> Result<Discovery> {
     let library = Law { boundary: law.boundary, accuracy: law.accuracy, ..library.clone() };
-    let mut discovery =
-        Discovery::new(law, error / held_out.no_change_error(), held_out.unexplained(error));
-    if !discovery.explains_the_data() {
-        return Ok(discovery);
+    let mut discovery = bare_report(law, error, held_out);
+    if discovery.explains_the_data()
+        && in_time(weigh(&mut discovery, &library, training))?.is_none()
+    {
+        return Ok(discovery.cut_short());
     }
+    Ok(discovery)
+}
+
+/// The same without error bars and rivals, which takes no time.
+pub(super) fn bare_report(law: Law, error: f64, held_out: &Intervals) -> Discovery {
+    Discovery::new(law, error / held_out.no_change_error(), held_out.unexplained(error))
+}
+
+fn weigh(discovery: &mut Discovery, library: &Law, training: &Intervals) -> Result<()> {
     // The cheap regression names the likely rivals, and the look-ahead loss weighs them.
     let law = &discovery.law;
     let solver = Fitter::new(law, training)?.solver(&law.coefficients);
     let mut pool = library.terms.iter().positions(|term| law.terms.contains(term)).collect_vec();
-    for Evidence { terms, regression, .. } in regressions(&library, training, Some(&solver))? {
+    for Evidence { terms, regression, .. } in regressions(library, training, Some(&solver))? {
         let own = terms.iter().positions(|term| pool.contains(term)).collect_vec();
         let stand_in = |&banned: &usize| {
             regression
@@ -38,7 +49,7 @@ pub(super) fn report(
             own.iter().filter_map(stand_in).flat_map(|rival| rival.support).map(|i| terms[i]),
         );
     }
-    let pool = chosen_terms(&library, &pool.into_iter().sorted().dedup().collect_vec());
+    let pool = chosen_terms(library, &pool.into_iter().sorted().dedup().collect_vec());
     let (fitter, coefficients) = (Fitter::new(&pool, training)?, coefficients_in(law, &pool));
     let evidence = |field: usize| {
         let terms = pool.terms.iter().positions(|term| term.field == field).collect_vec();
@@ -48,5 +59,5 @@ pub(super) fn report(
     let has_terms = |&field: &usize| pool.terms.iter().any(|term| term.field == field);
     let evidence: Result<Vec<_>> = (0..training.fields).filter(has_terms).map(evidence).collect();
     discovery.weigh(&pool, &evidence?);
-    Ok(discovery)
+    Ok(())
 }

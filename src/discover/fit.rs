@@ -7,7 +7,7 @@ use nalgebra::{DMatrix, DVector};
 use super::intervals::Intervals;
 use super::regression::Regression;
 use super::search::MOST_STEPS;
-use crate::pde::{Directions, Law, Solver, SolverSettings};
+use crate::pde::{Directions, Law, Solver};
 use crate::tensor::{DType, Tensor};
 
 /// A fit has converged once a step gains less than this share of the error.
@@ -38,10 +38,7 @@ pub(super) struct Fitter {
 
 impl Fitter {
     pub fn new(law: &Law, intervals: &Intervals) -> Result<Self> {
-        let settings =
-            SolverSettings { rtol: 1e-6, atol: 1e-6, max_steps: MOST_STEPS, ..Default::default() };
-        let solver = Solver::new(intervals.states.gpu(), law, &intervals.grid, &settings)?;
-        Ok(Self { law: law.clone(), solver })
+        Ok(Self { law: law.clone(), solver: intervals.solver(law, MOST_STEPS)? })
     }
 
     pub fn terms(&self) -> &Law {

@@ -74,6 +74,7 @@ pub(super) fn regressions(
 
     let mut integrals = DMatrix::zeros(intervals.times.len() * cells, monomials.len());
     for (interval, states) in paths(intervals, solver)?.chunks(GAUSS.len()).enumerate() {
+        intervals.deadline.check()?;
         let (start, end) = (intervals.times[interval][0], intervals.times[interval][1]);
         let times = GAUSS.iter().map(|(node, _)| start + node * (end - start)).collect();
         let atoms =

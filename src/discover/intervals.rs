@@ -4,6 +4,7 @@ use anyhow::Result;
 use itertools::{iproduct, izip};
 use rand::{SeedableRng, rngs::ChaCha8Rng, seq::SliceRandom};
 
+use super::deadline::Deadline;
 use crate::data::{Dataset, Grid};
 use crate::gpu::Gpu;
 use crate::pde::{Law, Outcome, Solution, Solver, SolverSettings};
@@ -41,10 +42,12 @@ pub(super) struct Intervals {
     pub ends: Vec<f64>,
     /// When each begins and ends.
     pub times: Vec<Vec<f64>>,
+    /// Nothing is solved or judged on them after this.
+    pub deadline: Deadline,
 }
 
 impl Intervals {
-    pub fn new(gpu: &Gpu, data: &Dataset, chosen: &[(usize, usize)]) -> Self {
+    pub fn new(gpu: &Gpu, data: &Dataset, chosen: &[(usize, usize)], deadline: Deadline) -> Self {
         let frames = |offset: usize| -> Vec<f64> {
             chosen
                 .iter()
@@ -61,7 +64,16 @@ impl Intervals {
             times: chosen.iter().map(|&(_, frame)| grid.times[frame..frame + 2].to_vec()).collect(),
             fields: data.fields.len(),
             grid,
+            deadline,
         }
+    }
+
+    /// A solver of `law` on these intervals.
+    pub fn solver(&self, law: &Law, max_steps: usize) -> Result<Solver> {
+        let Deadline(deadline) = self.deadline;
+        let settings =
+            SolverSettings { rtol: 1e-6, atol: 1e-6, max_steps, deadline, ..Default::default() };
+        Solver::new(self.states.gpu(), law, &self.grid, &settings)
     }
 
     pub fn frame_size(&self) -> usize {
@@ -84,6 +96,7 @@ impl Intervals {
 
     /// Each end less its forecast. A failed interval counts as twice as bad as no change.
     pub fn residuals(&self, solution: &Solution) -> Result<Vec<f64>> {
+        self.deadline.check()?;
         let (forecasts, size) = (solution.states.read_f64()?, self.frame_size());
         let residual = |at: usize| match solution.outcomes[at / size] {
             Outcome::Finished => self.ends[at] - forecasts[at],
@@ -97,10 +110,7 @@ impl Intervals {
         if law.terms.is_empty() {
             return Ok((self.no_change_error(), 0));
         }
-        let settings =
-            SolverSettings { rtol: 1e-6, atol: 1e-6, max_steps: 100_000, ..Default::default() };
-        let solver = Solver::new(self.states.gpu(), law, &self.grid, &settings)?;
-        let solution = solver.solve(&self.states, &self.times)?;
+        let solution = self.solver(law, 100_000)?.solve(&self.states, &self.times)?;
         Ok((root_mean_square(self.residuals(&solution)?), solution.steps))
     }
 

@@ -7,6 +7,7 @@
 mod assess;
 mod atoms;
 mod boundary;
+mod deadline;
 mod evidence;
 mod fit;
 mod integral;
@@ -25,6 +26,7 @@ use crate::data::{Dataset, LazyDataset};
 use crate::gpu::Gpu;
 use crate::pde::{Boundary, Law, Units};
 use crate::progress::Progress;
+use deadline::{Deadline, in_time};
 use intervals::Intervals;
 pub use paper::{PaperRecipe, Ramp, Start};
 pub use report::{Discovery, Rival};
@@ -54,6 +56,9 @@ pub struct DiscoverOptions {
     pub paper: Option<PaperRecipe>,
     /// Seeds the choice of intervals.
     pub seed: u64,
+    /// Stops after about this long with the best equation so far. A discovery that ends sooner is
+    /// the same as without it.
+    pub seconds: Option<f64>,
 }
 
 /// Reads as much of the start of a `history` as [`discover`] can make use of.
@@ -69,6 +74,7 @@ pub fn discover(
     options: &DiscoverOptions,
     progress: &dyn Progress,
 ) -> Result<Discovery> {
+    let deadline = Deadline::after(options.seconds);
     data.check_complete()?;
     Law::check_names(&data.fields)?;
     let unmasked = data.unmasked_box();
@@ -84,10 +90,11 @@ pub fn discover(
     let mut library = library::library(data, options)?;
     boundary::guess(&mut library, &working, &noise, options.boundary);
     if let Some(recipe) = &options.paper {
-        return paper::discover(gpu, data, &library, recipe, options.seed, progress);
+        return paper::discover(gpu, data, &library, recipe, options.seed, deadline, progress);
     }
     let library = Law { coefficients: library.coefficients.clone(), ..units.law(&library) };
-    let job = Job { gpu, data: &working, library: &library, noise: &noise, options, progress };
+    let job =
+        Job { gpu, data: &working, library: &library, noise: &noise, options, deadline, progress };
     let discovery = job.run()?;
     progress.update("discovering", 1.0);
     Ok(Discovery { noise, ..discovery }.leave(&units))
@@ -100,45 +107,62 @@ struct Job<'a> {
     library: &'a Law,
     noise: &'a [f64],
     options: &'a DiscoverOptions,
+    deadline: Deadline,
     progress: &'a dyn Progress,
 }
 
 impl Job<'_> {
     fn run(&self) -> Result<Discovery> {
-        let (training, held_out) = intervals::split(self.data, self.options.seed);
-        let Some(form) = WeakForm::new(&training, self.library, self.noise, self.options.seed)
-        else {
-            return search::discover(self, self.library.pruned());
+        let Self { library, noise, deadline, options: &DiscoverOptions { seed, .. }, .. } = *self;
+        let (training, held_out) = intervals::split(self.data, seed);
+        let Some(form) = WeakForm::new(&training, library, noise, seed, deadline) else {
+            return search::discover(self, library.pruned());
         };
-        let (fit, cost) = self.fit_weakly(form, &held_out)?;
+        let Some(mut fit) = form.fit(&self.reporter(0))? else {
+            return Ok(Discovery::too_late(library));
+        };
+        let Some(cost) = in_time(self.correct(form, &mut fit, &held_out))? else {
+            return Ok(self.report(&fit, None));
+        };
         let is_stiff = cost > search::MOST_STEPS * self.data.frame(0, 0).len();
         if !fit.is_settled() && !is_stiff {
-            return search::discover(self, fit.law);
+            let found = search::discover(self, fit.law.clone())?;
+            // The search begins with narrow stencils, and takes a while to catch up.
+            let is_behind = found.is_cut_short && fit.unexplained() < found.unexplained;
+            return Ok(if is_behind { self.report(&fit, None) } else { found });
         }
         let held_out = self.intervals(&held_out, cost);
-        let error = held_out.error_of(&fit.law)?.0 / held_out.no_change_error();
+        let error = in_time(held_out.error_of(&fit.law))?;
+        Ok(self.report(&fit, error.map(|(error, _)| error / held_out.no_change_error())))
+    }
+
+    /// The report on the weak form's equation. It is cut short if it has no look-ahead `error`.
+    fn report(&self, fit: &WeakFit, error: Option<f64>) -> Discovery {
         let unexplained = if fit.leaves_only_noise() { 0.0 } else { fit.unexplained() };
-        let mut discovery = Discovery::new(fit.law.clone(), error, unexplained);
-        discovery.weigh(self.library, &fit.into_evidence());
-        Ok(discovery)
+        let mut discovery = Discovery::new(fit.law.clone(), error.unwrap_or(f64::NAN), unexplained);
+        discovery.weigh(self.library, fit.evidence());
+        Discovery { is_cut_short: error.is_none(), ..discovery }
+    }
+
+    fn reporter(&self, round: usize) -> impl Fn(f64) {
+        move |done| self.progress.update("discovering", 0.2 * (round as f64 + done))
     }
 
     /// As many of the `listed` intervals as a twentieth of the budget allows, at `cost` each.
     fn intervals(&self, listed: &[(usize, usize)], cost: usize) -> Intervals {
         let count = (SOLVER_BUDGET / 20 / cost.max(1)).clamp(1, listed.len().min(128));
-        Intervals::new(self.gpu, self.data, &listed[..count])
+        Intervals::new(self.gpu, self.data, &listed[..count], self.deadline)
     }
 
-    /// The weak form's equation with its boundary, and the cost of simulating one interval with it.
-    fn fit_weakly(
+    /// Gives the weak form's `fit` its boundary and corrects its quadrature. Returns the cost of
+    /// simulating one interval with it.
+    fn correct(
         &self,
         mut form: WeakForm<'_>,
+        fit: &mut WeakFit,
         held_out: &[(usize, usize)],
-    ) -> Result<(WeakFit, usize)> {
-        let report = |round: usize| {
-            move |done: f64| self.progress.update("discovering", 0.2 * (round as f64 + done))
-        };
-        let mut fit = form.fit(&report(0));
+    ) -> Result<usize> {
+        self.deadline.check()?;
         let steps = self.intervals(held_out, SOLVER_BUDGET).error_of(&fit.law)?.1;
         let cost = steps * self.data.frame(0, 0).len();
         let mut edges = self.library.clone();
@@ -155,12 +179,15 @@ impl Job<'_> {
                 break;
             }
             form.correct_quadrature(self.gpu, &fit.law)?;
-            let before = std::mem::replace(&mut fit, form.fit(&report(round))).law;
+            let next = form.fit(&self.reporter(round))?;
+            // One that had no time for every order of differences is no improvement.
+            self.deadline.check()?;
+            let before = std::mem::replace(fit, next.expect("one order fits the grid")).law;
             (fit.law.boundary, fit.law.repeated_end) = (edges.boundary, edges.repeated_end);
             if (&before.terms, before.accuracy) == (&fit.law.terms, fit.law.accuracy) {
                 break;
             }
         }
-        Ok((fit, cost))
+        Ok(cost)
     }
 }

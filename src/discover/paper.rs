@@ -6,6 +6,8 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::Discovery;
+use super::assess::{bare_report, report};
+use super::deadline::{Deadline, in_time};
 use super::evidence::Evidence;
 use super::fit::support;
 use super::integral::regressions;
@@ -124,6 +126,7 @@ pub(super) fn discover(
     library: &Law,
     recipe: &PaperRecipe,
     seed: u64,
+    deadline: Deadline,
     progress: &dyn Progress,
 ) -> Result<Discovery> {
     ensure!(recipe.batch > 0, "a batch needs at least one interval");
@@ -131,20 +134,24 @@ pub(super) fn discover(
     let all = shuffled(data, seed);
     let sample = (SAMPLE_VALUES / data.frame(0, 0).len()).max(1);
     let (held_out, training) = all.split_at((all.len() / 10).min(sample).min(recipe.batch));
-    let held_out = Intervals::new(gpu, data, if held_out.is_empty() { training } else { held_out });
-    let sample = Intervals::new(gpu, data, &training[..sample.min(training.len())]);
-    let law = recipe.start(library, &sample, seed)?;
-    let solver = Solver::new(gpu, &law, &data.grid, &recipe.solver)?;
+    let intervals = |chosen: &[(usize, usize)]| Intervals::new(gpu, data, chosen, deadline);
+    let held_out = intervals(if held_out.is_empty() { training } else { held_out });
+    let sample = intervals(&training[..sample.min(training.len())]);
+    let Some(law) = in_time(recipe.start(library, &sample, seed))? else {
+        return Ok(Discovery::too_late(library));
+    };
+    let settings = SolverSettings { deadline: deadline.0, ..recipe.solver.clone() };
+    let solver = Solver::new(gpu, &law, &data.grid, &settings)?;
 
     let settings = AdamSettings { clip: recipe.clip, average_decay: 0.0, ..Default::default() };
     let mut adam = Adam::new(std::slice::from_ref(solver.coefficients()), settings);
     let mut kept = vec![1.0; law.terms.len()];
     let mut batches = training.chunks(recipe.batch).cycle().enumerate();
     let (mut best, mut best_error) = (vec![0.0; kept.len()], f64::INFINITY);
-    for epoch in 0..recipe.epochs {
+    let finished = in_time((0..recipe.epochs).try_for_each(|epoch| {
         let mask = Tensor::new(gpu, &[kept.len()], &kept);
         for (step, batch) in batches.by_ref().take(data.samples().div_ceil(recipe.batch)) {
-            let batch = Intervals::new(gpu, data, batch);
+            let batch = intervals(batch);
             if let Some(gradient) = gradient(&solver, &adam.weights()[0], &mask, &batch, recipe)? {
                 adam.step(&[gradient], recipe.rate(step));
             }
@@ -165,14 +172,13 @@ pub(super) fn discover(
             (best, best_error) = (coefficients, error);
         }
         progress.update("discovering", (epoch + 1) as f64 / recipe.epochs as f64);
+        Ok(())
+    }))?;
+    let law = Law { coefficients: best, ..law }.pruned();
+    match finished {
+        Some(()) => report(library, law, best_error, &sample, &held_out),
+        None => Ok(bare_report(law, best_error, &held_out).cut_short()),
     }
-    super::assess::report(
-        library,
-        Law { coefficients: best, ..law }.pruned(),
-        best_error,
-        &sample,
-        &held_out,
-    )
 }
 
 /// The gradient of the mean squared norm of a forecast's error plus the penalty, unless too few
@@ -188,6 +194,7 @@ fn gradient(
     let watched = tape.watch(coefficients);
     let in_use = watched.masked(mask);
     let solution = solver.with_coefficients(&in_use).solve(&batch.states, &batch.times)?;
+    batch.deadline.check()?;
     let solved = batch.times.len() - solution.failures();
     if solved == 0 || (solved as f64) < recipe.min_success * batch.times.len() as f64 {
         return Ok(None);

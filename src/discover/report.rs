@@ -38,21 +38,40 @@ pub struct Discovery {
     /// The standard deviation of each field's noise.
     pub noise: Vec<f64>,
     /// Its look-ahead error on held-out frames, as a share of that of forecasting no change. Noise
-    /// counts in both.
+    /// counts in both. It is NaN if the time ran out before it was measured.
     pub relative_error: f64,
     /// The share of the fields' change, noise aside, that it does not explain.
     pub unexplained: f64,
+    /// Whether the time ran out, so that this is only the best so far. It may then lack rivals, and
+    /// its error bars may be infinite.
+    pub is_cut_short: bool,
 }
 
 impl Discovery {
     /// The report on `law`, without error bars, rivals or noise.
     pub(super) fn new(law: Law, relative_error: f64, unexplained: f64) -> Self {
         let (errors, rivals, noise) = Default::default();
-        Self { law, errors, rivals, noise, relative_error, unexplained }
+        Self { law, errors, rivals, noise, relative_error, unexplained, is_cut_short: false }
+    }
+
+    /// The report of a discovery that the clock stopped before it had any equation from `library`.
+    pub(super) fn too_late(library: &Law) -> Self {
+        let law = Law { terms: Vec::new(), coefficients: Vec::new(), ..library.clone() };
+        Self::new(law, 1.0, 1.0).cut_short()
+    }
+
+    /// Marks it as only the best so far.
+    pub(super) fn cut_short(mut self) -> Self {
+        self.errors.resize(self.law.terms.len(), f64::INFINITY);
+        Self { is_cut_short: true, ..self }
     }
 
     /// Adds error bars and rivals, from regressions on the terms of `library`.
-    pub(super) fn weigh(&mut self, library: &Law, evidence: &[Evidence]) {
+    pub(super) fn weigh<'a>(
+        &mut self,
+        library: &Law,
+        evidence: impl IntoIterator<Item = &'a Evidence>,
+    ) {
         self.errors = vec![f64::INFINITY; self.law.terms.len()];
         for evidence in evidence {
             let term = |column: usize| &library.terms[evidence.terms[column]];
@@ -100,6 +119,9 @@ impl Discovery {
 impl std::fmt::Display for Discovery {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Law { boundary, accuracy, fields, terms, coefficients, .. } = &self.law;
+        if self.is_cut_short {
+            writeln!(f, "cut short: the time ran out, and this is the best equation so far")?;
+        }
         for Rival { field, without, with, .. } in self.rivals.iter().filter(|rival| rival.ambiguous)
         {
             let with = with.join(" and ");
@@ -118,11 +140,11 @@ impl std::fmt::Display for Discovery {
         if !self.noise.is_empty() {
             writeln!(f, "noise: {}", noise.format(", "))?;
         }
-        write!(
-            f,
-            "held-out look-ahead error: {:.1e} of that of forecasting no change",
-            self.relative_error
-        )?;
+        write!(f, "held-out look-ahead error: ")?;
+        match self.relative_error {
+            error if error.is_nan() => write!(f, "not measured")?,
+            error => write!(f, "{error:.1e} of that of forecasting no change")?,
+        }
         if self.unexplained > ROUGH {
             let percent = 100.0 * self.unexplained;
             write!(

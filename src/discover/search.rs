@@ -7,7 +7,8 @@
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::assess::report;
+use super::assess::{bare_report, report};
+use super::deadline::in_time;
 use super::evidence::Evidence;
 use super::fit::{Fitter, chosen_terms, coefficients_in, support};
 use super::integral::regressions;
@@ -45,6 +46,7 @@ pub(super) fn discover(job: &Job<'_>, start: Law) -> Result<Discovery> {
     let start = Law { repeated_end: [false; 2], accuracy: ACCURACIES[0], ..start };
     let (all, frame_size) = (shuffled(data, job.options.seed), data.frame(0, 0).len());
     // Held-out intervals come from the end of the list. A single one has to serve for both.
+    let intervals = |chosen: &[(usize, usize)]| Intervals::new(job.gpu, data, chosen, job.deadline);
     let with_intervals = |count: usize| {
         let count = count.clamp(4, 128).min(all.len() / 2).max(1);
         Search {
@@ -53,8 +55,8 @@ pub(super) fn discover(job: &Job<'_>, start: Law) -> Result<Discovery> {
                 repeated_end: [false; 2],
                 ..job.library.clone()
             },
-            training: Intervals::new(job.gpu, data, &all[..count]),
-            held_out: Intervals::new(job.gpu, data, &all[all.len() - count..]),
+            training: intervals(&all[..count]),
+            held_out: intervals(&all[all.len() - count..]),
             boundary_is_given: job.options.boundary.is_some(),
             progress: job.progress,
         }
@@ -65,30 +67,39 @@ pub(super) fn discover(job: &Job<'_>, start: Law) -> Result<Discovery> {
     if best.error == 0.0 {
         return Ok(Discovery::new(best.law, 1.0, 1.0));
     }
-    if let Ok(fitter) = Fitter::new(&start, &search.training) {
-        best.yields_to(search.judge(&fitter, start.coefficients.clone(), 2)?);
-    }
+    let mut improve = || {
+        if let Ok(fitter) = Fitter::new(&start, &search.training) {
+            best.yields_to(search.judge(&fitter, start.coefficients.clone(), 2)?);
+        }
 
-    // The first regression shows how stiff the equation is, and so what the search can afford.
-    let fitter = search.regress(&mut best)?;
-    let solver = fitter.solver(&coefficients_in(&best.law, fitter.terms()));
-    let steps = solver.solve(&search.training.states, &search.training.times)?.steps * frame_size;
-    if steps > SEARCH_STEPS {
-        search = with_intervals(search.training.times.len() * SEARCH_STEPS / steps);
-        best.error = search.held_out.error(&solver)?;
-    }
-    let mut best = search.run(best)?;
+        // The first regression shows how stiff the equation is, and so what the search can afford.
+        let fitter = search.regress(&mut best)?;
+        let solver = fitter.solver(&coefficients_in(&best.law, fitter.terms()));
+        let steps =
+            solver.solve(&search.training.states, &search.training.times)?.steps * frame_size;
+        if steps > SEARCH_STEPS {
+            let smaller = with_intervals(search.training.times.len() * SEARCH_STEPS / steps);
+            best.error = smaller.held_out.error(&solver)?;
+            search = smaller;
+        }
+        search.run(&mut best)?;
 
-    if !best.law.terms.is_empty() {
-        let count = search.training.times.len();
-        let more = &all[..(POLISH_FACTOR * count).min(all.len() - count).max(1)];
-        let more = Intervals::new(job.gpu, data, more);
-        let fitter = Fitter::new(&best.law, &more)?;
-        best.law.coefficients = fitter.refine(best.law.coefficients, &more, 4)?;
-        best.error = search.held_out.error(&fitter.solver(&best.law.coefficients))?;
-    }
-    let mut discovery =
-        report(&search.library, best.law, best.error, &search.training, &search.held_out)?;
+        if !best.law.terms.is_empty() {
+            let count = search.training.times.len();
+            let more = &all[..(POLISH_FACTOR * count).min(all.len() - count).max(1)];
+            let more = intervals(more);
+            let fitter = Fitter::new(&best.law, &more)?;
+            best.law.coefficients = fitter.refine(best.law.coefficients.clone(), &more, 4)?;
+            best.error = search.held_out.error(&fitter.solver(&best.law.coefficients))?;
+        }
+        Ok(())
+    };
+    let mut discovery = match in_time(improve())? {
+        Some(()) => {
+            report(&search.library, best.law, best.error, &search.training, &search.held_out)?
+        }
+        None => bare_report(best.law, best.error, &search.held_out).cut_short(),
+    };
     discovery.law.repeated_end = repeated_end;
     Ok(discovery)
 }
@@ -147,22 +158,22 @@ impl Search<'_> {
     }
 
     /// Improves `best` until neither other terms nor another discretisation do.
-    fn run(&self, mut best: Candidate) -> Result<Candidate> {
+    fn run(&self, best: &mut Candidate) -> Result<()> {
         for round in 0..MAX_ROUNDS {
             self.progress.update("discovering", 1.0 - 0.2 * 0.7f64.powi(round as i32));
             let before = best.cost();
-            let fitter = self.regress(&mut best)?;
-            self.exchange_terms(&fitter, &mut best)?;
+            let fitter = self.regress(best)?;
+            self.exchange_terms(&fitter, best)?;
             // A wrong stencil leaves errors that false terms would soak up, so it is tried again
             // as soon as the terms have nearly settled.
             if best.cost() > before - 0.5 {
-                self.rediscretise(&mut best)?;
+                self.rediscretise(best)?;
             }
             if best.cost() > before - LEAST_GAIN {
                 break;
             }
         }
-        Ok(best)
+        Ok(())
     }
 
     /// Tries the equations that the integral regression proposes. Returns a pool of the terms that
@@ -191,6 +202,7 @@ impl Search<'_> {
         for Evidence { terms, regression, .. } in
             regressions(&library, &self.training, solver.as_ref())?
         {
+            self.training.deadline.check()?;
             let start = terms.iter().positions(|term| in_use.contains(term)).collect_vec();
             let subsets = regression.best_subsets(FIELD_TERMS, &start);
             for (proposal, term_cost) in proposals.iter_mut().zip(term_costs) {

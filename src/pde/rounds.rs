@@ -227,12 +227,24 @@ impl Run {
         (state_gradient, parts.map(|parts| parts.sum_to(&[terms])))
     }
 
-    /// The tangents of the outputs. `state_tangents` is used up as working memory.
-    pub fn push_forward(&self, state_tangents: &Tensor, coefficient_tangents: &Tensor) -> Tensor {
+    /// The tangents of the outputs. `state_tangents` is used up as working memory. There are none
+    /// if the deadline comes first.
+    pub fn push_forward(
+        &self,
+        state_tangents: &Tensor,
+        coefficient_tangents: &Tensor,
+    ) -> Result<Option<Tensor>> {
         let directions = state_tangents.shape()[0];
         let outputs =
             state_tangents.full_as(&[&[directions], &self.output_shape[..]].concat(), 0.0);
         for round in &self.rounds {
+            // Launches are only queued, so the clock says nothing until the last one is done.
+            if self.engine.settings.deadline.is_some() {
+                outputs.gpu().wait()?;
+            }
+            if self.engine.is_late() {
+                return Ok(None);
+            }
             self.replay(Kernel::Tangent, &[], round, directions)
                 .bind("states", &round.start[0])
                 .bind("coefficient_tangents", coefficient_tangents)
@@ -240,6 +252,6 @@ impl Run {
                 .bind("output_tangents", &outputs)
                 .groups(directions * self.jobs());
         }
-        outputs
+        Ok(Some(outputs))
     }
 }

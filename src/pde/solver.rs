@@ -204,8 +204,12 @@ impl Solver {
                     .duplicate(),
                 None => states.full_as(&[&[count], states.shape()].concat(), 0.0),
             };
-            let (solution, run) = self.run(&states, &coefficients, times, jobs, Keep::Steps)?;
-            tangents.push(run.push_forward(&state_tangents, &coefficient_tangents));
+            let (mut solution, run) = self.run(&states, &coefficients, times, jobs, Keep::Steps)?;
+            let pushed = run.push_forward(&state_tangents, &coefficient_tangents)?;
+            tangents.push(pushed.unwrap_or_else(|| {
+                solution.outcomes.fill(Outcome::OutOfSteps);
+                states.full_as(&[&[count], solution.states.shape()].concat(), 0.0)
+            }));
             parts.push(solution);
         }
         Ok((self.join(parts), self.embedding.extract(Tensor::concat(&tangents, 1))))

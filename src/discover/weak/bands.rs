@@ -6,12 +6,14 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::Result;
 use itertools::{Itertools, izip};
 use nalgebra::{DMatrix, DVector};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use rayon::prelude::*;
 
 use super::super::atoms::Atoms;
+use super::super::deadline::Deadline;
 use super::projection::{Projection, space_modes};
 use crate::data::{Dataset, Grid};
 use crate::pde::Law;
@@ -137,9 +139,16 @@ impl Piece {
 }
 
 /// The bands of all pieces together. The same seed gives every library the same noise.
-pub(super) fn bands(pieces: &[Piece], library: &Law, noise: &[f64], seed: u64) -> Vec<Band> {
+pub(super) fn bands(
+    pieces: &[Piece],
+    library: &Law,
+    noise: &[f64],
+    seed: u64,
+    deadline: Deadline,
+) -> Result<Vec<Band>> {
     let mut sums: BTreeMap<(usize, usize), Band> = BTreeMap::new();
     for (piece, number) in pieces.iter().zip(0..) {
+        deadline.check()?;
         let columns = piece.columns(library, noise, seed.wrapping_add(number) ^ 0x6e6f_6973_6521);
         let parts = piece.projection.bands.par_iter().map(|(key, rows)| {
             let [gram, noise] = [0, 1].map(|kind| {
@@ -168,5 +177,5 @@ pub(super) fn bands(pieces: &[Piece], library: &Law, noise: &[f64], seed: u64) -
             }
         }
     }
-    sums.into_values().collect()
+    Ok(sums.into_values().collect())
 }

@@ -12,6 +12,7 @@ use itertools::{Itertools, izip};
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 
+use super::deadline::{Deadline, in_time};
 use super::evidence::Evidence;
 use super::regression::{Regression, Subset, sum_of_squares};
 use crate::data::Dataset;
@@ -72,7 +73,7 @@ fn weight(band: &Band, coefficients: &[f64]) -> f64 {
 }
 
 impl FieldFit {
-    fn new(library: &Law, field: usize, all: &[Band]) -> Self {
+    fn new(library: &Law, field: usize, all: &[Band], deadline: Deadline) -> Result<Self> {
         let monomials = library.terms.iter().map(|term| &term.monomial).unique().collect_vec();
         let terms = library.terms.iter().positions(|term| term.field == field).collect_vec();
         let column = |&i: &usize| monomials.iter().position(|m| **m == library.terms[i].monomial);
@@ -91,14 +92,16 @@ impl FieldFit {
         // before the weights have had their say. So the first round is also tried without fine scales.
         let top = bands.iter().map(|band| band.pitch).max().unwrap_or(0);
         let pitches = (0..=top).rev().step_by(2).collect_vec();
-        let fits = pitches.into_par_iter().map(|pitch| Self::settled(&terms, bands.clone(), pitch));
+        let fits = pitches
+            .into_par_iter()
+            .map(|pitch| Self::settled(&terms, bands.clone(), pitch, deadline));
         let better = |best: Self, next: Self| {
             if next.information() > 1.01 * best.information() { next } else { best }
         };
         let mut best =
-            fits.collect::<Vec<_>>().into_iter().reduce(better).expect("there is a band");
+            fits.collect::<Result<Vec<_>>>()?.into_iter().reduce(better).expect("there is a band");
         best.prefer_own_derivatives(library, field);
-        best
+        Ok(best)
     }
 
     /// Of equations that the data cannot tell apart, takes the one in which a field is carried and
@@ -121,13 +124,19 @@ impl FieldFit {
     }
 
     /// Fits and weighs in turn, beginning with the bands up to `pitch`.
-    fn settled(terms: &[usize], bands: Vec<Band>, pitch: usize) -> Self {
+    fn settled(
+        terms: &[usize],
+        bands: Vec<Band>,
+        pitch: usize,
+        deadline: Deadline,
+    ) -> Result<Self> {
         // At first the bands count by their energy, on a scale where all misfit is significant.
         let first = |band: &Band| 1e12 * signal_share(band) * f64::from(band.pitch <= pitch);
         let mut weights = bands.iter().map(first).collect_vec();
         let mut evidence = weighed(terms, &bands, &weights, &vec![0.0; terms.len()]);
         let mut chosen = evidence.regression.fit(Vec::new());
         for (round, term_cost) in TERM_COSTS.into_iter().enumerate() {
+            deadline.check()?;
             if round > 0 {
                 weights = bands.iter().map(|band| weight(band, &chosen.coefficients)).collect();
                 evidence = weighed(terms, &bands, &weights, &chosen.coefficients);
@@ -135,7 +144,7 @@ impl FieldFit {
             let subsets = evidence.regression.best_subsets(FIELD_TERMS, &chosen.support);
             chosen = evidence.choose(&subsets, term_cost).clone();
         }
-        Self { bands, weights, evidence, chosen }
+        Ok(Self { bands, weights, evidence, chosen })
     }
 
     fn leaves_only_noise(&self) -> bool {
@@ -220,8 +229,8 @@ impl WeakFit {
         if all > 0.0 { (left.max(0.0) / all).sqrt() } else { 1.0 }
     }
 
-    pub fn into_evidence(self) -> Vec<Evidence> {
-        self.fields.into_iter().map(|fit| fit.evidence).collect()
+    pub fn evidence(&self) -> impl Iterator<Item = &Evidence> {
+        self.fields.iter().map(|fit| &fit.evidence)
     }
 }
 
@@ -233,11 +242,18 @@ pub(super) struct WeakForm<'a> {
     /// The orders whose stencils leave most of the grid, the highest first.
     accuracies: Vec<usize>,
     seed: u64,
+    deadline: Deadline,
 }
 
 impl<'a> WeakForm<'a> {
     /// Gives nothing if the grid is too small for the library's stencils.
-    pub fn new(data: &Dataset, library: &'a Law, noise: &'a [f64], seed: u64) -> Option<Self> {
+    pub fn new(
+        data: &Dataset,
+        library: &'a Law,
+        noise: &'a [f64],
+        seed: u64,
+        deadline: Deadline,
+    ) -> Option<Self> {
         let factors = library.terms.iter().flat_map(|term| term.monomial.factors());
         let highest = factors.flat_map(|factor| factor.orders).max().unwrap_or(0);
         let margin = |accuracy: usize| Stencil::central([highest, 0], accuracy).radius(0);
@@ -246,23 +262,24 @@ impl<'a> WeakForm<'a> {
             ACCURACIES.into_iter().rev().filter(|&order| 4 * margin(order) <= shortest);
         let accuracies = accuracies.collect_vec();
         let pieces = bands::pieces(data, noise, margin(*accuracies.first()?));
-        Some(Self { library, noise, pieces, accuracies, seed })
+        Some(Self { library, noise, pieces, accuracies, seed, deadline })
     }
 
     /// The highest order of differences is the nearest to the continuum, so it stands unless the
-    /// data shows the marks of a lower one.
-    pub fn fit(&self, report: &dyn Fn(f64)) -> WeakFit {
+    /// data shows the marks of a lower one. It chooses among the orders that it has time for, if any.
+    pub fn fit(&self, report: &dyn Fn(f64)) -> Result<Option<WeakFit>> {
         let fits = self.accuracies.iter().enumerate().map(|(done, &accuracy)| {
             report(done as f64 / self.accuracies.len() as f64);
             let mut law = Law { accuracy, ..self.library.clone() };
-            let bands = bands::bands(&self.pieces, &law, self.noise, self.seed);
-            let fields = (0..law.fields.len()).map(|field| FieldFit::new(&law, field, &bands));
-            let fields = fields.collect_vec();
+            let bands = bands::bands(&self.pieces, &law, self.noise, self.seed, self.deadline)?;
+            let fields = (0..law.fields.len())
+                .map(|field| FieldFit::new(&law, field, &bands, self.deadline));
+            let fields: Vec<_> = fields.try_collect()?;
             for FieldFit { evidence, chosen, .. } in &fields {
                 izip!(&evidence.terms, &chosen.coefficients)
                     .for_each(|(&i, &v)| law.coefficients[i] = v);
             }
-            WeakFit { law: law.pruned(), fields }
+            Ok(WeakFit { law: law.pruned(), fields })
         });
         let better = |best: WeakFit, next: WeakFit| {
             let lead: f64 = izip!(&next.fields, &best.fields).map(|(a, b)| a.lead_over(b)).sum();
@@ -270,7 +287,7 @@ impl<'a> WeakForm<'a> {
             let is_simpler = next.law.terms.len() < best.law.terms.len();
             if lead > if is_simpler { -2.0 } else { 1.0 } { next } else { best }
         };
-        fits.reduce(better).expect("one order fits the grid")
+        fits.map(in_time).process_results(|fits| fits.map_while(|fit| fit).reduce(better))
     }
 
     /// The frames of all pieces.
@@ -285,8 +302,14 @@ impl<'a> WeakForm<'a> {
             let (grid, length) = (&pieces[0].grid, pieces[0].values.len());
             let size = length / grid.times.len();
             let max_steps = 2000 * grid.times.len();
-            let settings =
-                SolverSettings { rtol: 5e-7, atol: 5e-7, max_steps, ..Default::default() };
+            let Deadline(deadline) = self.deadline;
+            let settings = SolverSettings {
+                rtol: 5e-7,
+                atol: 5e-7,
+                max_steps,
+                deadline,
+                ..Default::default()
+            };
             let firsts =
                 pieces.iter().flat_map(|piece| &piece.values[..size]).copied().collect_vec();
             let shape = [vec![pieces.len()], grid.points(), vec![law.fields.len()]].concat();
@@ -297,6 +320,7 @@ impl<'a> WeakForm<'a> {
             for (piece, later, outcome) in
                 izip!(pieces, later.chunks(length - size), solution.outcomes)
             {
+                self.deadline.check()?;
                 let simulated = [&piece.values[..size], later].concat();
                 piece.defects =
                     (outcome == Outcome::Finished).then(|| piece.residuals(law, &simulated));
