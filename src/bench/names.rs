@@ -35,8 +35,9 @@ pub(super) const USUAL: &[&str] = &[
 /// The forms of all names, for help and errors.
 pub const CASE_FORMS: &str = "\
 matmul-MxKxN, conv1d-NxCxW, conv2d-NxCxHxW, conv3d-NxCxDxHxW, attention-NxHEADSxTOKENSxDEPTH, \
-group-norm-NxCxHxW, layer-norm-NxROWSxC, add-SIZE, gelu-SIZE and sum-ROWSxCOLUMNS, each perhaps with \
--backward, -input-gradient or -weight-gradient before its sizes; ladder-RUNG-MxKxN; lookahead-grad-SYSTEM-N; \
+group-norm-NxCxHxW, layer-norm-NxROWSxC, fft-NxHxWxC, add-SIZE, gelu-SIZE and sum-ROWSxCOLUMNS, \
+each perhaps with -backward, -input-gradient or -weight-gradient before its sizes; \
+ladder-RUNG-MxKxN; lookahead-grad-SYSTEM-N; \
 train-step-small-N, train-step-paper-line-N, train-step-paper-plane-N, train-step-dit-s-NxTOKENS \
 and train-step-dit-b-NxTOKENS";
 

@@ -73,6 +73,12 @@ impl Operation {
                     products: Some(4 * samples * heads * tokens * tokens * depth),
                 }
             }
+            ("fft", &[_, height, width, channels]) if channels % 2 == 0 => Self {
+                inputs: vec![input(sizes, &[1, height, width, 2])],
+                device: Box::new(|x| x[0].fft(1..3)),
+                host: Box::new(|x| reference::fourier(&x[0], 1..3, -1.0)),
+                products: None,
+            },
             ("add", &[size]) => Self {
                 inputs: vec![input(&[size], &[1024]); 2],
                 device: Box::new(|x| &x[0] + &x[1]),

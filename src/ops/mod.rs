@@ -4,16 +4,24 @@
 mod attention;
 mod conv;
 mod elementwise;
+mod fft;
 mod gemm;
 mod halves;
 mod layout;
 mod matmul;
+mod modes;
 mod norm;
 mod random;
 mod reduce;
+mod sparse;
 mod strided;
 
 pub use conv::Window;
+pub use fft::fast_length;
 pub use gemm::{Epilogue, gemm_variants};
 pub use norm::Activation;
 pub use random::{Pyramid, Random};
+pub use sparse::SparseMatrix;
+
+/// Mesa 22 silently ends an invocation's loops after 65,535 iterations in all.
+const MOST_ITERATIONS: usize = 65_000;

@@ -2,6 +2,7 @@
 
 pub(crate) mod compare;
 mod ladder;
+mod linear;
 mod mixed;
 mod operations;
 mod optimiser;
@@ -90,6 +91,7 @@ fn cases(gpu: &Gpu) -> Vec<Case> {
         cases.extend(mixed::cases());
     } else {
         cases.extend(operations::cases(gpu.has_f64()).into_iter().chain(ladder::cases()));
+        cases.extend(linear::cases());
         cases.extend(optimiser::cases().into_iter().chain(solver::cases(gpu.has_f64())));
     }
     cases

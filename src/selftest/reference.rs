@@ -1,5 +1,8 @@
 //! The operations written plainly, in f64, sharing no code with the device's.
 
+use std::f64::consts::TAU;
+use std::ops::Range;
+
 use ndarray::{Axis, Dimension, IxDyn, indices};
 
 use super::compare::Array;
@@ -117,4 +120,47 @@ pub(super) fn downsample(x: &Array, factors: &[usize]) -> Array {
         split.splice(axis + 1..axis + 2, [x.shape()[axis + 1] / factor, factor]);
         reshape(&x, &split).sum_axis(Axis(axis + 2)) / factor as f64
     })
+}
+
+/// The unitary sums of x exp(sign 2 pi i j k / n) over `axes`. The last axis holds (re, im) pairs.
+pub(crate) fn fourier(x: &Array, axes: Range<usize>, sign: f64) -> Array {
+    axes.fold(x.clone(), |x, axis| {
+        let (n, inner) = (x.shape()[axis], x.shape()[axis + 1..].iter().product::<usize>());
+        let angles = Vec::from_iter((0..n).map(|k| (sign * TAU * k as f64 / n as f64).sin_cos()));
+        let values = Vec::from_iter(x.iter().copied());
+        let element = |at: usize| {
+            let (k, re) = (at / inner % n, at - at / inner % n * inner - at % 2);
+            let term = |j: usize| {
+                let (sin, cos) = angles[j * k % n];
+                complex_product([cos, sin], [0, 1].map(|part| values[re + j * inner + part]))
+                    [at % 2]
+            };
+            (0..n).map(term).sum::<f64>() / (n as f64).sqrt()
+        };
+        Array::from_shape_vec(x.shape(), (0..x.len()).map(element).collect()).expect("it fits")
+    })
+}
+
+fn complex_product([a, b]: [f64; 2], [c, d]: [f64; 2]) -> [f64; 2] {
+    [a * c - b * d, a * d + b * c]
+}
+
+pub(super) fn sparse(rows: &[Vec<(usize, f64)>], x: &Array) -> Array {
+    Array::from_shape_fn(vec![x.shape()[0], rows.len(), x.shape()[2]], |at| {
+        rows[at[1]].iter().map(|&(column, weight)| weight * x[[at[0], column, at[2]]]).sum()
+    })
+}
+
+pub(super) fn mix_modes(x: &Array, matrices: &Array, adjoint: bool) -> Array {
+    let &[modes, frames, fields, rank, _] = matrices.shape() else { panic!("it has five axes") };
+    let (channels, sign) = (x.shape()[3], if adjoint { -1.0 } else { 1.0 });
+    let [first, third] = if adjoint { [rank, 1] } else { [frames, fields] };
+    let mut out = Array::zeros(vec![first, modes, third, channels]);
+    for (k, t, f, r, c) in indices((modes, frames, fields, rank, channels)) {
+        let (from, to) = if adjoint { ([t, f], [r, 0]) } else { ([r, 0], [t, f]) };
+        let m = [matrices[[k, t, f, r, 0]], sign * matrices[[k, t, f, r, 1]]];
+        let z = [0, 1].map(|part| x[[from[0], k, from[1], c - c % 2 + part]]);
+        out[[to[0], k, to[1], c]] += complex_product(m, z)[c % 2];
+    }
+    out
 }
