@@ -80,7 +80,7 @@ def formats() -> None:
         data = f"{path} --field u={names.get(path.name, 'u')}"
         run(f"discover {data} -o law.toml")
         run(f"train {data} --steps 20 -o own.safetensors")
-        run("impute observed.csv --prior own.safetensors --equation law.toml --steps 8 -o own.npz")
+        run("impute observed.csv --prior own.safetensors --equation law.toml -o own.npz")
         result = np.load("own.npz")
         u = result["u"][:, np.argsort(result["t"])][:, :, np.argsort(result["x"])]
         outcomes.add((Path("law.toml").read_text(), u.tobytes()))
@@ -97,7 +97,7 @@ def refusals() -> None:
     for name, right in [("unknown", "tanh(u)"), ("plane", "u_yy")]:
         Path(f"{name}.toml").write_text(f'boundary = "fixed"\n[equations]\nu = "{right}"\n')
     prior = Path("prior.safetensors").read_bytes()
-    Path("newer.safetensors").write_bytes(prior.replace(b'_format":"1"', b'_format":"9"'))
+    Path("newer.safetensors").write_bytes(prior.replace(b'_format":"2"', b'_format":"9"'))
     Path("cut.safetensors").write_bytes(prior[:-99])
 
     impute, learn = "impute -o o.npz --prior", "reconstruct -o o.npz --history"

@@ -1,5 +1,5 @@
-//! A small GPU compute engine, and the science built on it: learn a PDE and a diffusion prior from
-//! past trajectories, then reconstruct a whole field from a few scattered readings.
+//! A small GPU compute engine, and the science built on it: reconstruct a whole space-time field
+//! from scattered readings, with whatever history and physics there are.
 //!
 //! ```no_run
 //! use fieldwright::{Dataset, Gpu, reconstruct};
@@ -28,10 +28,11 @@
 //! | `reproduce` | [`reproduce::Experiment::run`], [`reproduce::Study::run`] |
 //! | `devices`, `selftest`, `bench` | [`gpu::adapters`], [`selftest::selftest`], [`bench::bench_with`] |
 //!
-//! The engine under them is [`gpu`], [`tensor`] and [`ops`], then [`nn`] and [`pde`].
+//! The engine under them is [`gpu`], [`tensor`] and [`ops`], then [`nn`], [`pde`] and [`assimilate`].
 #![warn(missing_docs)]
 
 mod assets;
+pub mod assimilate;
 pub mod bench;
 pub mod data;
 pub mod diffusion;
@@ -57,5 +58,5 @@ pub use gpu::Gpu;
 pub use progress::{Checkpoints, Progress};
 pub use ranks::Ranks;
 pub use recipe::Recipe;
-pub use reconstruct::{Model, ReconstructOptions, reconstruct};
+pub use reconstruct::{Model, ReconstructOptions, reconstruct, reconstruct_lazily};
 pub use tensor::{DType, Tape, Tensor};

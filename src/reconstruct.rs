@@ -1,213 +1,214 @@
-//! The main job: from a history and a few readings to the whole field, within a time budget.
+//! The main job: from readings, with any history and equation, to the whole field within a time.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use crate::assimilate::{Assimilation, PlanOptions, first_part};
 use crate::data::{Dataset, LazyDataset, LazyReadings, Split};
-use crate::diffusion::{GuidanceKind, GuidanceSettings, Method, Prior, TrainOptions};
+use crate::diffusion::{Preset, Prior, TrainOptions};
 use crate::discover::{DiscoverOptions, discover, sample_of};
 use crate::gpu::Gpu;
-use crate::impute::{Checked, Imputation, ImputeOptions, Rehearsed, TuneOptions, impute, tune};
+use crate::impute::{Imputation, ImputeOptions, carry_out};
 use crate::nn::Budget;
-use crate::pde::{Law, Solver, Units};
+use crate::pde::Law;
 use crate::progress::Progress;
 
-/// The share of the time after discovery that the rehearsal may take.
-const REHEARSAL_SHARE: f64 = 0.3;
-/// The share of what refinement then leaves that tuning gets, and the most that sampling does.
-/// Training gets the rest.
-const TUNING_SHARE: f64 = 0.14;
-const SAMPLING_SHARE: f64 = 0.4;
-/// Where refinement is this many times better than a linear-Gaussian estimate, no draws could match
-/// it. They are then only its starts, and get at most this many seconds.
-const OUT_OF_REACH: f64 = 100.0;
-const STARTS_SECONDS: f64 = 120.0;
-/// The budget is planned to this share, so that it is seldom overrun.
-const MARGIN: f64 = 0.95;
-const TIMING_SAMPLES: usize = 4;
-const TUNING_SAMPLES: usize = 8;
-/// Tuning is sized for this many trials, and takes more if there is time.
-const TUNING_TRIALS: f64 = 6.0;
-const MOST_TRIALS: usize = 30;
-/// Fewer sampling steps than this give poor draws, whatever the time.
-const FEWEST_STEPS: usize = 24;
-/// About how much longer a step of sampling takes with the solver.
-const SOLVER_OVERHEAD: f64 = 1.4;
-/// The most draws that are averaged, and that refinement starts from.
-const MOST_DRAWS: [usize; 2] = [16, 3];
+/// The most of the time that discovery may take, and of the rest that a diffusion prior gets if one
+/// is asked for.
+const DISCOVERY_SHARE: f64 = 0.35;
+const TRAINING_SHARE: f64 = 0.5;
+/// The work is planned to this share of the time, so that it ends within it.
+const MARGIN: f64 = 0.92;
+/// A longer time than this, in seconds, is no limit.
+const FOR_EVER: f64 = 1e9;
 
 /// How to reconstruct.
 #[derive(Clone, Debug)]
 pub struct ReconstructOptions {
-    /// The equation, if it is known. By default it is discovered.
+    /// The equation, if it is known. By default it is discovered from the history.
     pub law: Option<Law>,
-    /// About how long the whole job may take.
+    /// Whether no equation is sought.
+    pub no_discovery: bool,
+    /// The most that the whole job may take. It ends sooner if nothing more is gained.
     pub minutes: f64,
-    /// How many guided draws are made. By default as many as there is time for.
+    /// The fewest members of the ensemble. One skips the spread.
     pub draws: Option<usize>,
+    /// Whether the result keeps the members.
+    pub keep_draws: bool,
     /// The standard deviation of each field's noise, in the data's units. By default it is estimated.
     pub noise: Option<Vec<f64>>,
     /// How the equation is discovered.
     pub discovery: DiscoverOptions,
-    /// How the prior is trained. Its budget is by default a share of `minutes`.
+    /// With a preset, a recipe or a budget, the model also gets a diffusion prior, for guided draws.
     pub training: TrainOptions,
-    /// Seeds tuning and the draws.
+    /// Seeds the cross-validation and the ensemble.
     pub seed: u64,
 }
 
 impl Default for ReconstructOptions {
     fn default() -> Self {
-        let (discovery, training) = Default::default();
-        Self { law: None, minutes: 10.0, draws: None, noise: None, discovery, training, seed: 0 }
+        let (law, no_discovery, draws, keep_draws, noise, discovery, training, seed) =
+            Default::default();
+        Self {
+            law,
+            no_discovery,
+            minutes: 10.0,
+            draws,
+            keep_draws,
+            noise,
+            discovery,
+            training,
+            seed,
+        }
     }
 }
 
-/// What is learnt from a history. With it, [`impute`] fills in readings under its default options.
+/// What is learnt for some readings. With it, [`impute`](crate::impute::impute) gives the same result.
 pub struct Model {
-    /// The equation, unless none explains the history.
+    /// The equation, unless there is none.
     pub law: Option<Law>,
-    /// The prior, with the guidance and the refinement that were chosen for it.
+    /// What is remembered of the history, with the plan that was chosen.
     pub prior: Prior,
 }
 
-/// Learns the equation and a prior from `history`, and fills in `observed`:
-/// [`Readings`](crate::data::Readings), or a [`Dataset`] that is NaN where nothing was seen.
+/// Fills in `observed`: [`Readings`](crate::data::Readings), or a [`Dataset`] that is NaN where nothing
+/// was seen. The `history` may have gaps, or be `None`.
 pub fn reconstruct<'a>(
     gpu: &Gpu,
     observed: impl Into<LazyReadings<'a>>,
-    history: impl Into<LazyDataset<'a>>,
+    history: impl Into<Option<LazyDataset<'a>>>,
     options: &ReconstructOptions,
     progress: &dyn Progress,
 ) -> Result<(Imputation, Model)> {
-    let readings = observed.into();
-    let model = Model::learn(gpu, readings.clone(), history, options, progress)?;
-    let options = ImputeOptions { seed: options.seed, ..Default::default() };
-    Ok((impute(&model.prior, model.law.as_ref(), readings, &options, progress)?, model))
+    let (imputation, model) =
+        reconstruct_lazily(gpu, &observed.into(), history.into(), options, progress)?;
+    Ok((imputation.load()?, model))
+}
+
+/// The same for readings and a result that need not fit in memory.
+pub fn reconstruct_lazily(
+    gpu: &Gpu,
+    readings: &LazyReadings<'_>,
+    history: Option<LazyDataset<'_>>,
+    options: &ReconstructOptions,
+    progress: &dyn Progress,
+) -> Result<(Imputation<LazyDataset<'static>>, Model)> {
+    let &ReconstructOptions { draws, keep_draws, seed, .. } = options;
+    Model::learn_and(gpu, readings, history, options, progress, |assimilation, plan| {
+        carry_out(
+            assimilation,
+            plan,
+            &ImputeOptions { draws, keep_draws, seed, ..Default::default() },
+            progress,
+        )
+    })
 }
 
 impl Model {
-    /// Discovers, rehearses, trains and tunes, leaving the time that filling in `readings` will need.
+    /// Does all but fill in `readings`, and leaves the time that that will need.
     pub fn learn<'a>(
         gpu: &Gpu,
         readings: impl Into<LazyReadings<'a>>,
-        history: impl Into<LazyDataset<'a>>,
+        history: impl Into<Option<LazyDataset<'a>>>,
         options: &ReconstructOptions,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let (began, seed) = (Instant::now(), options.seed);
-        let left = || {
-            gpu.ranks()
-                .agreed((MARGIN * 60.0 * options.minutes - began.elapsed().as_secs_f64()).max(0.0))
-        };
-        ensure!(options.minutes > 0.0, "the time allowed must be positive");
-        let (readings, history) = (&readings.into(), history.into());
-        let (split, training) = (Split::of(&history)?, options.training.resumed(progress)?);
-        let some = split.past.subset(0..split.past.samples().min(TIMING_SAMPLES)).load()?;
-        let recipe = training.recipe_for(gpu, &some, 0.5 * left()?);
-        let untrained = Prior::untrained(gpu, &split, &recipe.network, 0)?;
-        Checked::match_history(&untrained, readings)?;
-        let law = find_law(gpu, &sample_of(&history)?, options, progress)?;
-        let checked = Checked::first(&untrained, law.as_ref(), readings)?;
-        let windows = (checked.count() / checked.samples() * readings.samples()) as f64;
-        let kind = ImputeOptions::default().kind(law.as_ref());
-        let mut settings = GuidanceSettings::default_for(kind);
-        settings.draws = options.draws.unwrap_or(1);
-        settings.check()?;
+        Ok(Self::learn_and(
+            gpu,
+            &readings.into(),
+            history.into(),
+            options,
+            progress,
+            |_, _| Ok(()),
+        )?
+        .1)
+    }
 
-        let limit = (REHEARSAL_SHARE * left()?, seed);
-        let rehearsed = checked.rehearse(
-            &untrained,
-            law.as_ref(),
-            options.noise.as_deref(),
-            limit,
+    fn learn_and<T>(
+        gpu: &Gpu,
+        readings: &LazyReadings<'_>,
+        history: Option<LazyDataset<'_>>,
+        options: &ReconstructOptions,
+        progress: &dyn Progress,
+        then: impl FnOnce(&Assimilation<'_>, &crate::assimilate::Plan) -> Result<T>,
+    ) -> Result<(T, Self)> {
+        ensure!(options.minutes > 0.0, "the time allowed must be positive");
+        let deadline = Instant::now()
+            + Duration::from_secs_f64((MARGIN * 60.0 * options.minutes).min(FOR_EVER));
+        let left = || deadline.saturating_duration_since(Instant::now()).as_secs_f64();
+        let split = history.as_ref().map(Split::with_gaps).transpose()?;
+        let mut prior = match &split {
+            Some(split) => Prior::of_history(gpu, split)?,
+            None => Prior::of_readings(gpu, &first_part(readings)?),
+        };
+        // Readings that do not suit the history are refused before any long work.
+        let setting = prior.setting();
+        setting.framed(first_part(readings)?)?;
+
+        let law = match (&options.law, &history) {
+            (None, Some(history)) if !options.no_discovery => {
+                let discovery = DiscoverOptions {
+                    seconds: Some(DISCOVERY_SHARE * left()),
+                    ..options.discovery.clone()
+                };
+                find_law(gpu, &prior, history, &discovery, progress)?
+            }
+            (law, _) => law.clone(),
+        };
+        // Each rank's search may have been cut short elsewhere. All take the lead's, as its file
+        // would give it.
+        let text = gpu.ranks().agreed(law.as_ref().map(Law::to_toml))?;
+        let law = text.map(|text| text.parse::<Law>()?.for_data(&prior.memory.past)).transpose()?;
+        let TrainOptions { preset, recipe, budget, .. } = &options.training;
+        if let Some(split) =
+            split.filter(|_| *preset != Preset::Auto || recipe.is_some() || budget.is_some())
+        {
+            let training = options.training.resumed(progress)?;
+            let budget = training
+                .budget
+                .or(Some(Budget::Seconds(gpu.ranks().agreed(TRAINING_SHARE * left())?)));
+            prior = Prior::train_on(gpu, &split, &TrainOptions { budget, ..training }, progress)?;
+        }
+
+        let assimilation = Assimilation::new(gpu, prior.setting(), law.as_ref(), readings)?;
+        let ReconstructOptions { noise, draws, seed, .. } = options.clone();
+        let plan = assimilation.plan(
+            &PlanOptions { noise, draws, deadline: Some(deadline), may_train: true, seed },
+            None,
             progress,
         )?;
-        let refining = rehearsed.as_ref().map_or(0.0, |own| 1.5 * own.seconds * windows);
-        let is_out_of_reach =
-            |own: &Rehearsed| OUT_OF_REACH * own.plan.refined < own.plan.linear_gaussian;
-        let most = if rehearsed.as_ref().is_some_and(is_out_of_reach) {
-            STARTS_SECONDS
-        } else {
-            f64::INFINITY
-        };
-
-        let per_step = seconds_per_step(&untrained, &some)?
-            * if law.is_some() { SOLVER_OVERHEAD } else { 1.0 };
-        let seconds = (left()? - refining).max(0.2 * left()?).min(most);
-        let all_draws = windows * settings.draws as f64;
-        let affordable = SAMPLING_SHARE * seconds / (all_draws * per_step);
-        settings.steps = (affordable as usize).clamp(FEWEST_STEPS, settings.steps);
-        let per_draw = settings.steps as f64 * per_step;
-        let sampling = (all_draws * per_draw).clamp(0.1 * seconds, SAMPLING_SHARE * seconds);
-
-        let budget = Budget::Seconds((1.0 - TUNING_SHARE) * seconds - sampling);
-        let budget = training.budget.or(Some(budget));
-        let training = TrainOptions { recipe: Some(recipe), budget, ..training };
-        let mut prior = Prior::train_on(gpu, &split, &training, progress)?;
-
-        if let Some(Rehearsed { mut plan, hidden, truth, .. }) = rehearsed {
-            let samples = (TUNING_SHARE * seconds / (TUNING_TRIALS * per_draw)) as usize;
-            let [hidden, truth] = [hidden, truth]
-                .map(|all| all.subset(0..samples.clamp(1, TUNING_SAMPLES).min(all.samples())));
-            let tuning = TuneOptions {
-                kind,
-                start: settings,
-                trials: MOST_TRIALS,
-                seconds: TUNING_SHARE * seconds,
-                seed,
-            };
-            let best = tune(&prior, law.as_ref(), &hidden, &truth, &tuning, progress)?;
-            (settings, plan.draws) = (best.settings, Some(best.relative_l2));
-            // The draws were tuned on a few windows only, so they must win clearly.
-            if best.relative_l2 < 0.7 * plan.refined {
-                (plan.method, plan.expected) = (Method::Draws, best.relative_l2);
-            }
-            let time_for = (sampling / (windows * best.seconds_per_draw)) as usize;
-            let most = MOST_DRAWS[usize::from(plan.method != Method::Draws)];
-            settings.draws = options.draws.unwrap_or(time_for.clamp(1, most));
-            prior.description.plan = Some(plan);
-        }
-        progress.note(&format!("guidance: {settings}"));
-        prior.description.tuned.insert(kind, settings);
-        Ok(Self { law, prior })
+        let outcome = then(&assimilation, &plan)?;
+        drop(assimilation);
+        prior.description.plan = Some(plan);
+        Ok((outcome, Self { law, prior }))
     }
 }
 
 fn find_law(
     gpu: &Gpu,
-    history: &Dataset,
-    options: &ReconstructOptions,
+    prior: &Prior,
+    history: &LazyDataset<'_>,
+    options: &DiscoverOptions,
     progress: &dyn Progress,
 ) -> Result<Option<Law>> {
-    if let Some(law) = &options.law {
-        // Whatever would stop the solver later should stop the job before it trains.
-        let (law, units) = (law.for_data(history)?, Units::of(history));
-        Solver::new(gpu, &units.law(&law), &units.grid(&history.grid), &Default::default())?;
-        return Ok(Some(law));
-    }
-    if history.mask().contains(&true) {
+    if prior.memory.masked.contains(&true) {
         progress.note("the history has masked cells, so no equation is used");
         return Ok(None);
     }
-    let discovery = discover(gpu, history, &options.discovery, progress)?;
-    if !discovery.explains_the_data() {
-        progress.note("no equation explains the history, so none is used");
-        return Ok(None);
-    }
-    progress.note(&discovery.to_string());
-    Ok(Some(discovery.law))
-}
-
-/// What one step of one draw takes on this device, measured once the shaders are compiled.
-fn seconds_per_step(prior: &Prior, history: &Dataset) -> Result<f64> {
-    let observed = history.subset(0..history.samples().min(prior.micro_batch()));
-    let observed = observed.observe(0.01, 0.0, 0)?;
-    let settings = GuidanceSettings { steps: 2, draws: 1, ..prior.guidance(GuidanceKind::None) };
-    let options = ImputeOptions { settings: Some(settings), no_refine: true, ..Default::default() };
-    impute(prior, None, &observed, &options, &())?;
-    let clock = Instant::now();
-    impute(prior, None, &observed, &options, &())?;
-    // The last step of a draw is only half of one.
-    prior.gpu().ranks().agreed(clock.elapsed().as_secs_f64() / (1.5 * observed.samples() as f64))
+    let history: Dataset = prior.setting().completed(sample_of(history)?);
+    Ok(match discover(gpu, &history, options, progress) {
+        Ok(discovery) if discovery.explains_the_data() => {
+            progress.note(&discovery.to_string());
+            Some(discovery.law)
+        }
+        outcome => {
+            gpu.health()?;
+            let cause = outcome.err().map_or(String::new(), |cause| format!(" ({cause:#})"));
+            progress.note(&format!(
+                "no equation was found that explains the history{cause}, so none is used"
+            ));
+            None
+        }
+    })
 }

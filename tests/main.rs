@@ -9,13 +9,17 @@ mod files;
 mod kernels;
 mod long_attention;
 mod manual;
+mod modes;
+mod operators;
 mod pairs;
 mod pipeline;
 mod pytorch;
+mod quality;
 #[cfg(all(feature = "mpi", unix))]
 mod ranks;
-mod refinement;
+mod reconstruction;
 mod reproduce;
 mod resuming;
+mod rough;
 mod surrogate;
 mod typed;

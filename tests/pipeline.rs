@@ -1,8 +1,12 @@
 //! The program as users run it: at tiny size, under wgpu's default limits, with no optional feature.
 
+use std::f64::consts::TAU;
+
+use fieldwright::Dataset;
 use serde_json::Value;
 
-use crate::common::{Folder, assert_refused};
+use crate::common::{Folder, assert_refused, outside_data, steps, tabulate};
+use crate::rough::Drift;
 
 #[test]
 fn the_steps_one_by_one_and_in_one_go() {
@@ -36,6 +40,77 @@ fn the_steps_one_by_one_and_in_one_go() {
 }
 
 #[test]
+fn a_table_with_no_history_keeps_its_names_and_leaves_no_stale_equation() {
+    let (folder, drift) = (Folder::new(), Drift::line(2));
+    let mut text = "sample,t,x,u\n".to_owned();
+    for (sample, frame, station) in itertools::iproduct!([205, 7], 0..8, 0..12) {
+        let (t, x) = (0.2 * f64::from(frame), 0.1 + 0.52 * f64::from(station));
+        let value = if (sample, frame, station) == (205, 0, 5) {
+            -999.0
+        } else {
+            drift.solution(sample)(t, [x, 0.0])
+        };
+        text += &format!("{sample},{t},{x},{value}\n");
+    }
+    std::fs::write(folder.path("readings.csv"), text).unwrap();
+    std::fs::create_dir(folder.path("kept")).unwrap();
+    drift.law().save(folder.path("kept/law.toml")).unwrap();
+    folder.refuses("reconstruct readings.csv -o out.npz", 1, "--grid");
+
+    let report = folder
+        .run("reconstruct readings.csv --grid x=0:6:31 --equation none --keep kept -o out.npz");
+    assert!(
+        report["rejected"].as_array().unwrap().len() == 1 && report["rejected"][0]["line"] == 7
+    );
+    assert!(!folder.path("kept/law.toml").exists());
+    let result = Dataset::open(folder.path("out.npz")).unwrap();
+    assert_eq!(result.labels.samples, ["7", "205"]);
+    let error = result.values[[1, 4, 15, 0]] - drift.solution(205)(0.8, [3.0, 0.0]);
+    assert!(error.abs() < 0.01, "{error}: {report}");
+
+    folder.run("impute readings.csv --prior kept/prior.safetensors -o again.npz");
+    assert_eq!(folder.error("again.npz", "out.npz"), 0.0);
+    folder.refuses(
+        "tune kept/prior.safetensors --validation out.npz --fraction 0.1",
+        1,
+        "fieldwright train",
+    );
+}
+
+#[test]
+fn a_network_learns_what_kriging_misses_of_fronts_and_is_kept() {
+    let fronts = |first: usize, count: usize| {
+        tabulate(count, steps(8, 0.1), steps(64, TAU / 64.0), |sample, t, x| {
+            let random = Drift::line(4).solution(first + sample);
+            (6.0 * random(t, [x, 0.0]) - 1.0).tanh()
+        })
+    };
+    let (folder, truth) = (Folder::new(), fronts(1000, 8));
+    fronts(0, 300).save(folder.path("history.npz")).unwrap();
+    truth.observe(0.08, 0.01, 0).unwrap().save(folder.path("observed.npz")).unwrap();
+    truth.save(folder.path("truth.npz")).unwrap();
+    let report = folder.run("reconstruct observed.npz --history history.npz --equation none --minutes 0.7 --keep kept -o whole.npz");
+    assert_eq!(report["method"], "network", "{report}");
+    folder.run("impute observed.npz --prior kept/prior.safetensors -o again.npz");
+    assert_eq!(folder.error("again.npz", "whole.npz"), 0.0);
+}
+
+#[test]
+fn the_released_prior_gives_as_good_a_result() {
+    let Some(released) = outside_data("../released/f59ad3e") else {
+        return eprintln!("not checked: FIELDWRIGHT_DATA is not set");
+    };
+    let folder = Folder::new();
+    for file in released.read_dir().unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), folder.path("").join(file.file_name())).unwrap();
+    }
+    folder.run("impute observed.npz --prior prior.safetensors --equation law.toml -o now.nc");
+    let [now, then] = ["now.nc", "result.nc"].map(|name| folder.error(name, "truth.npz"));
+    assert!(now <= 1.05 * then, "{now} and {then}");
+    folder.run("impute observed.npz --prior prior.safetensors --no-refine --steps 4 -o drawn.npz");
+}
+
+#[test]
 fn the_steps_on_a_plane() {
     let folder = Folder::new();
     folder.run("generate navier-stokes --samples 3 --grid 12 --seed 1 -o data.npz");
@@ -43,8 +118,9 @@ fn the_steps_on_a_plane() {
     folder.run("train data.npz --steps 10 -o prior.safetensors");
     let guidance = "--equation navier-stokes --guidance discrete";
     let tuned = folder.run(&format!("tune prior.safetensors --validation data.npz --fraction 0.2 {guidance} --steps 4 --trials 3"));
-    let used = folder
-        .run(&format!("impute observed.npz --prior prior.safetensors {guidance} -o drawn.npz"));
+    let used = folder.run(&format!(
+        "impute observed.npz --prior prior.safetensors {guidance} --no-refine -o drawn.npz"
+    ));
     assert_eq!(used["guidance"], tuned["settings"]);
     folder.run("plot drawn.npz --truth data.npz -o drawn.gif");
     assert!(folder.read("drawn.gif").starts_with(b"GIF89a"));

@@ -27,7 +27,7 @@ pub struct Demo {
     /// The folder for the data, the equation, the prior, the errors and the picture
     #[arg(long, value_name = "DIR", default_value = "fieldwright-demo")]
     out: PathBuf,
-    /// About how long the reconstruction may take
+    /// The most that the reconstruction may take
     #[arg(long, value_name = "M", default_value = "7", value_parser = positive)]
     minutes: f64,
     /// How many unseen trajectories to reconstruct
@@ -77,7 +77,7 @@ impl Demo {
             "true equation:  {}\nfound:          {}\n{}\n{}\nsee {}",
             System::Burgers.law(),
             model.law.map_or("none".to_owned(), |law| law.to_string()),
-            describe(&result, &truth.fields).join("\n"),
+            describe(&result, &truth.fields, &[]).join("\n"),
             describe_score(&score),
             file("reconstruction.png").display()
         );

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use fieldwright::assimilate::Rejected;
 use fieldwright::data::LazyDataset;
 use fieldwright::impute::Imputation;
 use indexmap::IndexMap;
@@ -12,9 +13,17 @@ use serde_json::{Value, json};
 use super::context::Context;
 use super::{Report, wrote};
 
+const MOST_LISTED: usize = 20;
+
 /// What a user should know about a result.
-pub fn describe<Estimate>(imputation: &Imputation<Estimate>, fields: &[String]) -> Vec<String> {
-    let Imputation { failed_intervals, retried_draws, failed_draws, unlike, .. } = imputation;
+pub fn describe<Estimate>(
+    imputation: &Imputation<Estimate>,
+    fields: &[String],
+    names: &[String],
+) -> Vec<String> {
+    let Imputation { failed_intervals, retried_draws, failed_draws, unlike, rejected, .. } =
+        imputation;
+    let name = |sample: &usize| names.get(*sample).cloned().unwrap_or(sample.to_string());
     let noise = imputation.noise.as_ref().map(|levels| {
         let levels =
             fields.iter().zip(levels).map(|(name, level)| format!("{level:.1e} in {name}"));
@@ -23,13 +32,26 @@ pub fn describe<Estimate>(imputation: &Imputation<Estimate>, fields: &[String]) 
     let percent = 100.0 * failed_intervals;
     let lines = [
         imputation.plan.as_ref().map(ToString::to_string),
+        imputation.expected.map(|error| format!("expected relative L2 error: {error:.1e}")),
         noise,
         (percent > 0.0).then(|| format!("{percent:.2}% of the solver's intervals failed, and did not guide their step")),
         (*retried_draws > 0).then(|| format!("{retried_draws} draws were made again with weaker guidance")),
-        (*failed_draws > 0).then(|| format!("the solver failed on {failed_draws} refined draws")),
-        (!unlike.is_empty()).then(|| format!("warning: the readings of samples {unlike:?} are unlike anything in the history, so the expected error and the spread may not hold")),
+        (*failed_draws > 0).then(|| format!("the solver failed on {failed_draws} members of the ensemble")),
+        (!unlike.is_empty()).then(|| format!("notice: the readings of samples {} are unlike the history, so they are followed with less help from it", unlike.iter().map(name).format(", "))),
     ];
-    lines.into_iter().flatten().collect()
+    let set_aside = rejected.iter().take(MOST_LISTED).map(
+        |Rejected { sample, line, t, place, field, value }| {
+            let line =
+                line.map_or(format!("sample {}", name(sample)), |line| format!("line {line}"));
+            format!("set aside as a gross error: {line}, {field} = {value} at t = {t}, {place:?}")
+        },
+    );
+    let more = rejected
+        .len()
+        .checked_sub(MOST_LISTED)
+        .filter(|&own| own > 0)
+        .map(|own| format!("and {own} more, which --json lists"));
+    lines.into_iter().flatten().chain(set_aside).chain(more).collect()
 }
 
 /// Writes the result, and reports on it with the keys of `json` too.
@@ -41,11 +63,13 @@ pub fn save(
 ) -> Result<Report> {
     let Imputation { estimate, plan, .. } = imputation;
     context.on_lead(|| estimate.save(path))?;
-    json["method"] = json!(plan.as_ref().map(|plan| plan.method));
-    json["expected_relative_l2"] = json!(plan.as_ref().map(|plan| plan.expected));
-    json["rehearsal"] = json!(plan.as_ref().map(|plan| {
-        json!({ "linear_gaussian": plan.linear_gaussian, "draws": plan.draws, "refined": plan.refined })
-    }));
+    json["method"] = json!(plan.as_ref().map(|plan| plan.choice.estimator.method));
+    json["expected_relative_l2"] = json!(imputation.expected);
+    let scores = plan.iter().flat_map(|plan| &plan.choice.scores);
+    json["cross_validation"] =
+        scores.map(|(method, rmse)| json!({ "method": method, "rmse": rmse })).collect();
+    json["rejected"] = json!(imputation.rejected);
+    json["parameters"] = json!({});
     let noise = imputation.noise.as_ref().map(|levels| estimate.fields.iter().zip(levels));
     json["noise"] = json!(noise.map(IndexMap::<_, _>::from_iter));
     json["unlike_history"] = json!(imputation.unlike);
@@ -53,7 +77,12 @@ pub fn save(
     json["retried_draws"] = json!(imputation.retried_draws);
     json["failed_draws"] = json!(imputation.failed_draws);
     Ok(Report::new(
-        [describe(imputation, &estimate.fields), vec![wrote(path, estimate)]].concat().join("\n"),
+        [
+            describe(imputation, &estimate.fields, &estimate.labels.samples),
+            vec![wrote(path, estimate)],
+        ]
+        .concat()
+        .join("\n"),
         json,
     ))
 }

@@ -1,4 +1,4 @@
-//! The command that fills in a field with a trained prior.
+//! The command that fills in a field with a prior.
 
 use std::path::PathBuf;
 
@@ -22,24 +22,24 @@ use super::values::{count, not_negative, positive};
 pub struct Impute {
     /// The readings: a CSV, or a dataset with NaN where nothing was seen
     observed: PathBuf,
-    /// A prior from train
+    /// A prior from train, or from reconstruct --keep
     #[arg(long)]
     prior: PathBuf,
     /// The result to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// An equation file, or a built-in name such as burgers
+    /// An equation file, a built-in name such as burgers, or none
     #[arg(long, value_name = "LAW")]
     equation: Option<PathBuf>,
     /// How the equation guides [default: solver, if there is an equation]
     #[arg(long)]
     guidance: Option<GuidanceKind>,
-    /// Give the guided diffusion draws alone, as the paper does
+    /// Give the guided diffusion draws alone, as the paper does; the options of guidance are for them
     #[arg(long)]
     no_refine: bool,
     #[command(flatten)]
     observations: Observations,
-    /// How many draws to make [default: the prior's, or 4]
+    /// The fewest members of the ensemble, or the number of guided draws; 1 skips the spread
     #[arg(long, value_name = "K", value_parser = count)]
     draws: Option<usize>,
     /// The sampler's steps [default: the prior's, or 100]
@@ -81,7 +81,7 @@ impl Impute {
             &self.output,
             [&self.observed, &self.prior].into_iter().chain(&self.equation),
         )?;
-        let law = self.equation.as_ref().map(|path| self.reading.law(path)).transpose()?;
+        let law = self.reading.law_or_none(self.equation.as_deref())?;
         let prior = Prior::open(context.gpu()?, &self.prior)?;
         let PriorDescription { grid, fields, labels, .. } = &prior.description;
         let observed = self.observations.open(
@@ -97,13 +97,16 @@ impl Impute {
             settings: None,
             no_refine: self.no_refine,
             noise: self.observations.noise(fields, &observed)?,
+            draws: self.draws,
             keep_draws: self.save_draws,
             seed: context.seed(),
         };
         let kind = options.kind(law.as_ref());
         let settings = self.settings(context.guidance(&prior, kind, self.schedule)?);
         options.settings = Some(settings);
-        context.progress().note(&format!("guidance: {settings}"));
+        if self.no_refine {
+            context.progress().note(&format!("guidance: {settings}"));
+        }
         let imputation =
             impute_lazily(&prior, law.as_ref(), &observed, &options, context.progress())
                 .with_context(|| {

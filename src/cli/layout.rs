@@ -122,6 +122,11 @@ impl Reading {
         Ok(history)
     }
 
+    /// The equation at `path`, unless there is no path or it is the word `none`.
+    pub fn law_or_none(&self, path: Option<&Path>) -> Result<Option<Law>> {
+        path.filter(|&path| path != "none").map(|path| self.law(path)).transpose()
+    }
+
     pub fn law(&self, path: &Path) -> Result<Law> {
         let law = Law::open(path)?;
         Ok(Law { boundary: self.boundary.map_or(law.boundary, Boundaries::All), ..law })

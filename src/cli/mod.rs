@@ -56,7 +56,7 @@ enum Command {
     /// Generate Burgers data, hide 95% of a test set, reconstruct it, score it and draw it
     #[command(after_help = example("demo --out first-look"))]
     Demo(demo::Demo),
-    /// Discover, train, tune and impute in one go
+    /// Fill in a whole field from scattered readings, with any history and equation
     #[command(after_help = example("reconstruct readings.csv --history past.nc --minutes 10 -o field.nc"))]
     Reconstruct(reconstruct::Reconstruct),
     /// Make trajectories or pairs of a built-in system

@@ -42,6 +42,18 @@ impl<'a> From<&'a Dataset> for LazyDataset<'a> {
     }
 }
 
+impl<'a> From<&'a Dataset> for Option<LazyDataset<'a>> {
+    fn from(data: &'a Dataset) -> Self {
+        Some(data.into())
+    }
+}
+
+impl<'a> From<&LazyDataset<'a>> for Option<LazyDataset<'a>> {
+    fn from(data: &LazyDataset<'a>) -> Self {
+        Some(data.clone())
+    }
+}
+
 impl<'a> From<&LazyDataset<'a>> for LazyDataset<'a> {
     fn from(data: &Self) -> Self {
         data.clone()

@@ -1,62 +1,94 @@
 //! The part of a history that a prior's file keeps.
 
 use anyhow::{Context, Result, ensure};
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
-use super::{Dataset, Grid, LazyDataset, NamedWeights, Split};
+use super::{Dataset, Grid, LazyDataset, NamedWeights, Scaling, Split};
 
 /// The most values that are kept of the past, of further first frames, and of what was held out.
 const KEPT_VALUES: [usize; 3] = [12 << 20, 4 << 20, 1 << 20];
 const NAMES: [&str; 3] = ["memory.past", "memory.firsts", "memory.held_out"];
+const MASKED: &str = "memory.masked";
 
-/// As much of a history as refinement needs, standardised, and NaN where it is masked.
+/// As much of a history as assimilation needs, standardised, and NaN where it has no value.
 #[derive(Clone)]
 pub struct Memory {
-    /// Whole trajectories.
+    /// Whole trajectories. There are none if there was no history.
     pub past: Dataset,
     /// The first frames of some of those that there was no room for.
     pub firsts: Dataset,
     /// Whole trajectories that nothing has learnt from.
     pub held_out: Dataset,
+    /// If those are windows of a record, when each of the past and of the held-out ones began.
+    pub starts: [Vec<f64>; 2],
+    /// For each value of a frame, whether it does not exist.
+    pub masked: Vec<bool>,
 }
 
 fn first_frame(grid: &Grid) -> Grid {
     Grid { times: grid.times[..1].to_vec(), ..grid.clone() }
 }
 
+/// A flag for each point as one for each value.
+fn for_each_field(masked: &[bool], fields: usize) -> Vec<bool> {
+    masked.iter().flat_map(|&own| std::iter::repeat_n(own, fields)).collect()
+}
+
 impl Memory {
-    /// Keeps evenly spaced trajectories of `split`, as `standardise` gives them.
-    pub fn new(split: &Split<'_>, standardise: impl Fn(&[f64]) -> Vec<f32>) -> Result<Self> {
-        let Split { past, held_out, .. } = split;
+    /// That of no history. `masked` has a flag for each point of space, or none.
+    pub fn empty(grid: &Grid, fields: &[String], masked: &[bool]) -> Self {
+        let none = |grid: Grid| Dataset::new(grid, fields.to_vec(), Vec::new());
+        let mut masked = for_each_field(masked, fields.len());
+        masked.resize(grid.points().iter().product::<usize>() * fields.len(), false);
+        let (past, firsts) = (none(grid.clone()), none(first_frame(grid)));
+        Self { held_out: past.clone(), past, firsts, starts: Default::default(), masked }
+    }
+
+    /// Keeps evenly spaced trajectories of `split`.
+    pub fn new(split: &Split<'_>, scaling: &Scaling) -> Result<Self> {
         let keep = |data: &LazyDataset<'_>, from: Vec<usize>, most: usize| {
             let count = (most / data.trajectory_size()).max(2).min(from.len());
             let chosen = (0..count).map(|index| from[index * from.len() / count]).collect_vec();
             let mut values = Vec::new();
             for &sample in &chosen {
-                values.extend(standardise(&data.trajectory(sample)?).into_iter().map(f64::from));
+                values.extend(
+                    scaling.standardise(&data.trajectory(sample)?).into_iter().map(f64::from),
+                );
             }
             anyhow::Ok((data.subset(0..0).load()?.like(data.grid.clone(), values), chosen))
         };
         let all = |data: &LazyDataset<'_>| (0..data.samples()).collect_vec();
-        let (whole, chosen) = keep(past, all(past), KEPT_VALUES[0])?;
-        let rest = (0..past.samples()).filter(|sample| chosen.binary_search(sample).is_err());
-        Ok(Self {
-            past: whole,
-            firsts: keep(&past.frames(0..1), rest.collect(), KEPT_VALUES[1])?.0,
-            held_out: keep(held_out, all(held_out), KEPT_VALUES[2])?.0,
-        })
+        let (past, earlier) = keep(&split.past, all(&split.past), KEPT_VALUES[0])?;
+        let (held_out, later) = keep(&split.held_out, all(&split.held_out), KEPT_VALUES[2])?;
+        let rest =
+            (0..split.past.samples()).filter(|sample| earlier.binary_search(sample).is_err());
+        let firsts = keep(&split.past.frames(0..1), rest.collect(), KEPT_VALUES[1])?.0;
+        let starts = [(&split.starts[0], earlier), (&split.starts[1], later)]
+            .map(|(all, chosen)| chosen.iter().filter_map(|&own| all.get(own).copied()).collect());
+        let masked = match &split.past.labels.masked[..] {
+            [] => past.mask(),
+            given => for_each_field(given, past.fields.len()),
+        };
+        Ok(Self { past, firsts, held_out, starts, masked })
     }
 
-    /// Adds it to a model's arrays.
+    /// Adds it to a model's arrays, but for its starts, which need more digits.
     pub fn store(&self, arrays: &mut NamedWeights) {
-        for (name, data) in NAMES.into_iter().zip([&self.past, &self.firsts, &self.held_out]) {
+        for (name, data) in izip!(NAMES, [&self.past, &self.firsts, &self.held_out]) {
             let values = data.flat().iter().map(|&value| value as f32).collect();
             arrays.insert(name.to_owned(), (data.values.shape().to_vec(), values));
         }
+        let flags = self.masked.iter().map(|&own| f32::from(own)).collect();
+        arrays.insert(MASKED.to_owned(), (vec![self.masked.len()], flags));
     }
 
     /// Takes it from a model's arrays.
-    pub fn take(arrays: &mut NamedWeights, grid: &Grid, fields: &[String]) -> Result<Self> {
+    pub fn take(
+        arrays: &mut NamedWeights,
+        grid: &Grid,
+        fields: &[String],
+        starts: [Vec<f64>; 2],
+    ) -> Result<Self> {
         let mut take = |name: &str, grid: Grid| {
             let (shape, values) =
                 arrays.remove(name).with_context(|| format!("it has no '{name}'"))?;
@@ -64,12 +96,18 @@ impl Memory {
             ensure!(shape.get(1..) == Some(&expected), "'{name}' does not fit its grid");
             Ok(Dataset::new(grid, fields.to_vec(), values.into_iter().map(f64::from).collect()))
         };
-        let memory = Self {
-            past: take(NAMES[0], grid.clone())?,
-            firsts: take(NAMES[1], first_frame(grid))?,
-            held_out: take(NAMES[2], grid.clone())?,
+        let (past, held_out) = (take(NAMES[0], grid.clone())?, take(NAMES[2], grid.clone())?);
+        let firsts = take(NAMES[1], first_frame(grid))?;
+        // Format 1 has no array for the mask, and no gaps besides it.
+        let masked = match arrays.remove(MASKED) {
+            Some((_, flags)) => flags.into_iter().map(|own| own != 0.0).collect(),
+            None if past.samples() > 0 => past.mask(),
+            None => Vec::new(),
         };
-        ensure!(memory.past.samples() > 0, "it holds none of its history");
-        Ok(memory)
+        ensure!(
+            masked.len() == past.frame_shape().iter().product::<usize>(),
+            "its mask does not fit its grid"
+        );
+        Ok(Self { past, firsts, held_out, starts, masked })
     }
 }

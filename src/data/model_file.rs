@@ -14,7 +14,7 @@ use super::formats::check_not_pickled;
 use super::write_atomically;
 
 /// Raised whenever an earlier release could misread a new file.
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 const VERSION_KEY: &str = "fieldwright_format";
 
 /// The shape and values of each weight, by name.

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
+use ordered_float::OrderedFloat;
 
 use super::{Dataset, Grid, Labels};
 
@@ -34,6 +35,11 @@ pub struct Readings {
 }
 
 impl Reading {
+    /// All that tells it from another reading, as something to sort and compare by.
+    pub(crate) fn key(&self) -> [OrderedFloat<f64>; 5] {
+        [self.time, self.place[0], self.place[1], self.field as f64, self.value].map(OrderedFloat)
+    }
+
     /// The nearest frame at `times`.
     pub fn frame(&self, times: &[f64]) -> usize {
         let after = times.partition_point(|&time| time < self.time).min(times.len() - 1);

@@ -25,7 +25,7 @@ pub struct Score {
     /// The mean standard deviation among the draws, if there were several.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spread: Option<f64>,
-    /// The share of points at which the truth is within 1.645 spreads, which should be 0.9.
+    /// The share of those points at which the truth is within 1.645 spreads, which should be 0.9.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coverage: Option<f64>,
 }
@@ -77,7 +77,7 @@ pub(super) fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
 
 impl Score {
     /// The figures that need no draws, from arrays `[sample, ..., field]` of one shape. `is_hidden`
-    /// says which of their elements count towards the RMSE.
+    /// says which of their elements count towards the RMSE and the coverage.
     pub(super) fn of(
         [estimate, truth]: [&ArrayD<f64>; 2],
         spread: Option<&ArrayD<f64>>,
@@ -102,8 +102,9 @@ impl Score {
         }
         let rmse = squares.into_iter().map(|(sum, count)| f64::sqrt(sum / count));
         let coverage = |spread: &ArrayD<f64>| {
-            let points = izip!(estimate, truth, spread).filter(|(_, truth, _)| !truth.is_nan());
-            mean(points.map(|(a, b, spread)| f64::from((a - b).abs() <= 1.645 * spread)))
+            let points = izip!(estimate, truth, spread, 0..)
+                .filter(|own| !own.1.is_nan() && is_hidden(own.3));
+            mean(points.map(|(a, b, spread, _)| f64::from((a - b).abs() <= 1.645 * spread)))
         };
         Ok(Self {
             relative_l2: mean(errors.iter().copied()),

@@ -14,8 +14,12 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    /// The moments are of those frames of those samples that `counts`.
-    pub fn of(history: &LazyDataset<'_>, counts: impl Fn(usize, usize) -> bool) -> Result<Self> {
+    /// The moments are of those frames of those samples that `counts`. With `may_have_gaps`, any value may be NaN.
+    pub fn of(
+        history: &LazyDataset<'_>,
+        may_have_gaps: bool,
+        counts: impl Fn(usize, usize) -> bool,
+    ) -> Result<Self> {
         let (frames, fields) = (history.grid.times.len(), history.fields.len());
         ensure!(frames > 1, "a history needs at least two frames");
         let first = history.frames(0..1).trajectory(0)?;
@@ -24,13 +28,16 @@ impl Survey {
             |field| first[field..].iter().step_by(fields).copied().find(|v: &f64| v.is_finite());
         let origins = Vec::from_iter((0..fields).map(|field| origin(field).unwrap_or(0.0)));
         let (mut sums, mut digest) = (vec![[0.0; 3]; fields], crc32fast::Hasher::new());
-        let mut numbers = 0..;
+        let (mut numbers, mut has_values) = (0.., false);
         for block in history.values.blocks() {
             let block = block?;
+            has_values = has_values || block.iter().any(|value| value.is_finite());
             digest.update(bytemuck::cast_slice(&block));
             for (frame, number) in izip!(block.chunks(first.len()), &mut numbers) {
-                let is_sound = |(value, first): (&f64, &f64)| {
-                    if first.is_nan() { value.is_nan() } else { value.is_finite() }
+                let is_sound = |(value, first): (&f64, &f64)| match may_have_gaps {
+                    true => !value.is_infinite(),
+                    false if first.is_nan() => value.is_nan(),
+                    false => value.is_finite(),
                 };
                 if let Some(at) = izip!(frame, &first).position(|pair| !is_sound(pair)) {
                     let is_earlier = frame[at].is_finite();
@@ -56,7 +63,7 @@ impl Survey {
                 }
             }
         }
-        ensure!(first.iter().any(|value| value.is_finite()), "the history holds no values");
+        ensure!(has_values, "the history holds no values");
         let moments = |([count, sum, squares], origin): ([f64; 3], f64)| {
             let mean = sum / count.max(1.0);
             (origin + mean, (squares / count.max(1.0) - mean * mean).max(0.0).sqrt())
@@ -68,6 +75,6 @@ impl Survey {
 impl LazyDataset<'_> {
     /// Fails unless this can be a history: at least two frames, and every value finite or masked.
     pub fn check_complete(&self) -> Result<()> {
-        Survey::of(self, |_, _| false).map(drop)
+        Survey::of(self, false, |_, _| false).map(drop)
     }
 }

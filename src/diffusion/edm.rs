@@ -5,7 +5,7 @@ use crate::ops::Random;
 use crate::tensor::Tensor;
 
 /// The standard deviation that each field is normalised to.
-pub(super) const SIGMA_DATA: f64 = 0.5;
+const SIGMA_DATA: f64 = crate::data::STANDARD_DEVIATION;
 /// The mean and standard deviation of the logarithm of training's noise level.
 const LOG_SIGMA: (f64, f64) = (-1.2, 1.2);
 

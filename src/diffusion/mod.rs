@@ -4,7 +4,6 @@
 mod conditional;
 mod edm;
 mod guidance_settings;
-mod plan;
 mod preset;
 mod prior;
 mod sampler;
@@ -12,7 +11,6 @@ mod sampler;
 pub use conditional::{Loss, Prediction, Process};
 pub use edm::{denoise, denoising_loss};
 pub use guidance_settings::{GuidanceKind, GuidanceSchedule, GuidanceSettings};
-pub use plan::{Method, Neighbourhood, Plan, Trust};
 pub use preset::{Preset, PriorRecipe};
 pub use prior::{Prior, PriorDescription, TrainOptions};
 pub use sampler::{heun, noise_levels};

@@ -1,4 +1,4 @@
-//! A trained prior: the network, its weights, and what it knows of the data.
+//! A prior: what it remembers of a history, and any diffusion network that was trained on that.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -7,9 +7,11 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::edm::SIGMA_DATA;
-use super::{GuidanceKind, GuidanceSettings, Plan, Preset, PriorRecipe, denoise, denoising_loss};
-use crate::data::{Dataset, Grid, Labels, LazyDataset, Memory, ModelFile, Split};
+use super::{GuidanceKind, GuidanceSettings, Preset, PriorRecipe, denoise, denoising_loss};
+use crate::assimilate::{Plan, Setting, moments};
+use crate::data::{
+    Dataset, Grid, Labels, LazyDataset, Memory, ModelFile, Readings, Scaling, Split,
+};
 use crate::gpu::Gpu;
 use crate::nn::{self, Budget, Objective, TrainingReport, UNet, UNetShape};
 use crate::ops::Random;
@@ -17,6 +19,8 @@ use crate::progress::Progress;
 use crate::tensor::Tensor;
 
 const KIND: &str = "prior";
+/// What the names of the weights of a plan's network begin with.
+const CORRECTION: &str = "correction.";
 const DEFAULT_SECONDS: f64 = 300.0;
 
 /// How to train a prior.
@@ -52,12 +56,15 @@ impl TrainOptions {
 /// Everything about a prior but its weights.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PriorDescription {
-    /// The network.
-    pub network: UNetShape,
+    /// The diffusion network, if one was trained.
+    pub network: Option<UNetShape>,
     /// The grid of the history's trajectories, or of the windows that it was cut into.
     pub grid: Grid,
     /// If it was cut into windows, how far its frames stray from even steps, in steps.
     pub jitter: Option<f64>,
+    /// And when the windows that are remembered began.
+    #[serde(default)]
+    pub starts: [Vec<f64>; 2],
     /// The names and units that the history's file gave.
     pub labels: Labels,
     /// The fields' names.
@@ -68,32 +75,15 @@ pub struct PriorDescription {
     pub training: Option<TrainingReport>,
     /// The guidance that did best on held-out data, for each kind that has been tuned.
     pub tuned: HashMap<GuidanceKind, GuidanceSettings>,
-    /// The refinement that did best for the readings that it was trained for.
+    /// What did best for the readings that it was made for.
+    #[serde(rename = "assimilation")]
     pub plan: Option<Plan>,
 }
 
 impl PriorDescription {
-    /// For each field, the scale and shift from normalised values to the data's.
-    pub fn normalisation(&self) -> impl Iterator<Item = (f64, f64)> + Clone {
-        self.moments.iter().map(|&(mean, deviation)| (deviation / SIGMA_DATA, mean))
-    }
-
-    /// Values `[..., field]` as the network sees them. A field that never varied is zero.
-    pub fn normalise(&self, values: &[f64]) -> Vec<f32> {
-        let normalised = |(value, (scale, shift)): (&f64, (f64, f64))| {
-            (value - shift) * if scale > 0.0 { scale.recip() } else { 0.0 }
-        };
-        values
-            .iter()
-            .zip(self.normalisation().cycle())
-            .map(|pair| normalised(pair) as f32)
-            .collect()
-    }
-
-    /// The inverse of [`normalise`](Self::normalise).
-    pub fn restore(&self, values: &[f64]) -> Vec<f64> {
-        let pairs = values.iter().zip(self.normalisation().cycle());
-        pairs.map(|(value, (scale, shift))| value * scale + shift).collect()
+    /// The way between the data's values and those that the network and the memory hold.
+    pub fn scaling(&self) -> Scaling {
+        Scaling(self.moments.clone())
     }
 
     /// The shape of a batch of `samples` trajectories.
@@ -102,14 +92,14 @@ impl PriorDescription {
     }
 }
 
-/// A diffusion model of whole trajectories.
+/// What is known of a history: some of it, and perhaps a diffusion model of its trajectories.
 pub struct Prior {
     /// Everything but the weights.
     pub description: PriorDescription,
-    /// What refinement needs of the history.
+    /// What assimilation needs of the history.
     pub memory: Memory,
-    network: UNet,
-    weights: Vec<Tensor>,
+    gpu: Gpu,
+    network: Option<(UNet, Vec<Tensor>)>,
 }
 
 struct Denoising<'a> {
@@ -137,14 +127,14 @@ impl Objective for Denoising<'_> {
         let mut values = Vec::new();
         for own in samples.iter().map(trajectory) {
             // A masked cell stays at its field's mean.
-            let own = description.normalise(&own?).into_iter();
+            let own = description.scaling().standardise(&own?).into_iter();
             values.extend(own.map(|value| if value.is_nan() { 0.0 } else { value }));
         }
         Ok(vec![Tensor::new(self.prior.gpu(), &description.batch_shape(samples.len()), &values)])
     }
 
     fn loss(&self, weights: &[Tensor], inputs: &[Tensor], random: &Random) -> Tensor {
-        denoising_loss(&self.prior.network, weights, &inputs[0], random)
+        denoising_loss(&self.prior.network().0, weights, &inputs[0], random)
     }
 
     fn identity(&self) -> Map<String, Value> {
@@ -153,25 +143,82 @@ impl Objective for Denoising<'_> {
 }
 
 impl Prior {
-    /// A prior for a history, whose network has only its starting weights.
-    pub fn untrained(gpu: &Gpu, split: &Split<'_>, shape: &UNetShape, seed: u64) -> Result<Self> {
-        shape.check()?;
-        let LazyDataset { grid, fields, labels, .. } = &split.past;
-        let network = UNet::new(shape, &grid.extents(), fields.len());
+    fn without_network(
+        gpu: &Gpu,
+        labels: &Labels,
+        moments: Vec<(f64, f64)>,
+        memory: Memory,
+    ) -> Self {
         let description = PriorDescription {
-            network: shape.clone(),
-            grid: grid.clone(),
-            jitter: split.jitter,
-            labels: labels.clone(),
-            fields: fields.clone(),
-            moments: split.moments.clone(),
+            network: None,
+            grid: memory.past.grid.clone(),
+            jitter: None,
+            starts: memory.starts.clone(),
+            labels: Labels { samples: Vec::new(), ..labels.clone() },
+            fields: memory.past.fields.clone(),
+            moments,
             training: None,
             tuned: HashMap::new(),
             plan: None,
         };
-        let memory = Memory::new(split, |values| description.normalise(values))?;
+        Self { description, memory, gpu: gpu.clone(), network: None }
+    }
+
+    /// A prior that remembers a history, and has no network.
+    pub fn of_history(gpu: &Gpu, split: &Split<'_>) -> Result<Self> {
+        let memory = Memory::new(split, &Scaling(split.moments.clone()))?;
+        let mut prior =
+            Self::without_network(gpu, &split.past.labels, split.moments.clone(), memory);
+        prior.description.jitter = split.jitter;
+        Ok(prior)
+    }
+
+    /// One that knows only the domain of some `readings`, and their size.
+    pub fn of_readings(gpu: &Gpu, readings: &Readings) -> Self {
+        let Readings { grid, fields, labels, .. } = readings;
+        Self::without_network(
+            gpu,
+            labels,
+            moments(readings),
+            Memory::empty(grid, fields, &labels.masked),
+        )
+    }
+
+    /// A prior for a history, whose network has only its starting weights.
+    pub fn untrained(gpu: &Gpu, split: &Split<'_>, shape: &UNetShape, seed: u64) -> Result<Self> {
+        shape.check()?;
+        let mut prior = Self::of_history(gpu, split)?;
+        let network = UNet::new(shape, &split.past.grid.extents(), split.past.fields.len());
         let weights = network.parameters().initialise(gpu, seed);
-        Ok(Self { description, memory, network, weights })
+        (prior.description.network, prior.network) =
+            (Some(shape.clone()), Some((network, weights)));
+        Ok(prior)
+    }
+
+    /// What assimilation needs of it.
+    pub fn setting(&self) -> Setting<'_> {
+        let PriorDescription { grid, fields, labels, jitter, .. } = &self.description;
+        Setting {
+            grid,
+            fields,
+            labels,
+            scaling: self.description.scaling(),
+            memory: &self.memory,
+            jitter: *jitter,
+        }
+    }
+
+    /// Fails unless it can make draws.
+    pub fn check_has_network(&self) -> Result<()> {
+        ensure!(
+            self.network.is_some(),
+            "the prior has no diffusion network to draw from; make one with `fieldwright train HISTORY -o PRIOR`"
+        );
+        Ok(())
+    }
+
+    fn network(&self) -> &(UNet, Vec<Tensor>) {
+        self.network.as_ref().expect("the prior has a network")
     }
 
     /// Trains a prior on complete trajectories, or on windows of a long record: a [`Dataset`], or a
@@ -213,15 +260,15 @@ impl Prior {
             "network: {:?} channels on patches of {}, {} parameters, batches of {}",
             network.channels,
             network.patch,
-            prior.network.parameters().size(),
+            prior.network().0.parameters().size(),
             training.batch
         ));
 
         let budget = options.budget.unwrap_or(training.usual_budget(split.past.samples(), seconds));
         let objective = Denoising { prior: &prior, split, identity };
         let trained =
-            nn::train(&objective, &prior.weights, &training, budget, options.seed, progress)?;
-        prior.weights = trained.weights;
+            nn::train(&objective, &prior.network().1, &training, budget, options.seed, progress)?;
+        prior.network = prior.network.map(|(network, _)| (network, trained.weights));
         prior.description.training = Some(trained.report);
         Ok(prior)
     }
@@ -229,43 +276,57 @@ impl Prior {
     /// Reads a prior that [`save`](Self::save) wrote.
     pub fn open(gpu: &Gpu, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let ModelFile { description, mut weights } =
+        let ModelFile { mut description, mut weights } =
             ModelFile::<PriorDescription>::open(path, KIND)?;
-        let mut build = || -> Result<(Memory, UNet, Vec<Tensor>)> {
-            let PriorDescription { network, grid, fields, moments, .. } = &description;
-            network.check()?;
+        let mut build = || -> Result<_> {
+            let PriorDescription { network, grid, fields, moments, starts, .. } = &description;
             ensure!(
                 (1..=2).contains(&grid.space.len())
-                    && grid.extents().iter().all(|&extent| extent > 1)
+                    && grid.points().iter().all(|&extent| extent > 1)
+                    && grid.times.len() > usize::from(network.is_some())
                     && !fields.is_empty()
                     && moments.len() == fields.len(),
                 "its description is damaged"
             );
-            let network = UNet::new(network, &grid.extents(), fields.len());
-            let memory = Memory::take(&mut weights, grid, fields)?;
-            let weights = network.parameters().upload(gpu, &weights)?;
-            Ok((memory, network, weights))
+            let memory = Memory::take(&mut weights, grid, fields, starts.clone())?;
+            let upload = |shape: &UNetShape| {
+                shape.check()?;
+                let network = UNet::new(shape, &grid.extents(), fields.len());
+                network.parameters().upload(gpu, &weights).map(|weights| (network, weights))
+            };
+            Ok((memory, network.as_ref().map(upload).transpose()?))
         };
-        let (memory, network, weights) =
+        let (memory, network) =
             build().with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Self { description, memory, network, weights })
+        if let Some(plan) = &mut description.plan {
+            let own = weights
+                .into_iter()
+                .filter_map(|(name, own)| Some((name.strip_prefix(CORRECTION)?.to_owned(), own)));
+            plan.choice.estimator.network = own.collect();
+        }
+        Ok(Self { description, memory, gpu: gpu.clone(), network })
     }
 
     /// Writes the prior as one `.safetensors` file.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let mut weights = self.network.parameters().download(&self.weights)?;
+        let own =
+            self.network.as_ref().map(|(network, weights)| network.parameters().download(weights));
+        let mut weights = own.transpose()?.unwrap_or_default();
+        let correction =
+            self.description.plan.iter().flat_map(|plan| &plan.choice.estimator.network);
+        weights.extend(correction.map(|(name, own)| (format!("{CORRECTION}{name}"), own.clone())));
         self.memory.store(&mut weights);
         ModelFile { description: self.description.clone(), weights }.save(path.as_ref(), KIND)
     }
 
     /// The device that it lives on.
     pub fn gpu(&self) -> &Gpu {
-        self.weights[0].gpu()
+        &self.gpu
     }
 
     /// How many trajectories it can denoise at once with a tape.
     pub fn micro_batch(&self) -> usize {
-        self.network.micro_batch(self.gpu())
+        self.network().0.micro_batch(self.gpu())
     }
 
     /// The guidance of `kind` that was tuned for this prior, or else the default.
@@ -277,6 +338,7 @@ impl Prior {
     /// The estimate of clean, normalised trajectories from ones with noise of level `sigma`.
     pub fn denoise(&self, noisy: &Tensor, sigma: f64) -> Tensor {
         let sigma = Tensor::new(self.gpu(), &vec![1; noisy.shape().len()], &[sigma as f32]);
-        denoise(&self.network, &self.weights, noisy, &sigma)
+        let (network, weights) = self.network();
+        denoise(network, weights, noisy, &sigma)
     }
 }

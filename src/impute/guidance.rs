@@ -3,12 +3,11 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::physics::Physics;
 use crate::diffusion::{
     GuidanceKind, GuidanceSchedule, GuidanceSettings, Prior, heun, noise_levels,
 };
 use crate::ops::Random;
-use crate::pde::{Law, SolverSettings, TIME};
+use crate::pde::{Law, SolverSettings, Standardised, TIME};
 use crate::tensor::{DType, Tape, Tensor};
 
 /// More draws at once would be no faster, and progress would show less often.
@@ -18,7 +17,7 @@ const RETRIES: [f64; 5] = [0.3, 0.1, 1e-2, 1e-4, 1e-8];
 /// Keeps the gradient of a norm finite where the misfit is zero.
 const TINY: f64 = 1e-20;
 
-fn physics(prior: &Prior, law: &Law, kind: GuidanceKind) -> Result<Physics> {
+fn physics(prior: &Prior, law: &Law, kind: GuidanceKind) -> Result<Standardised> {
     // Far finer than the network's own error.
     let mut settings = SolverSettings { rtol: 1e-4, atol: 1e-4, ..Default::default() };
     if kind == GuidanceKind::Discrete {
@@ -33,7 +32,8 @@ fn physics(prior: &Prior, law: &Law, kind: GuidanceKind) -> Result<Physics> {
             ..settings
         };
     }
-    Physics::new(prior, law, &settings)
+    let (law, description) = (law.for_data(&prior.memory.past)?, &prior.description);
+    Standardised::new(prior.gpu(), &law, &description.grid, &description.scaling(), &settings)
 }
 
 /// Normalised readings: zero, and masked out, where nothing was seen.
@@ -48,7 +48,7 @@ struct Readings<'a> {
 /// Draws from a prior under guidance.
 pub(super) struct Guide<'a> {
     pub prior: &'a Prior,
-    physics: Option<Physics>,
+    physics: Option<Standardised>,
     /// Whether the equation that guides depends on the time.
     pub reads_time: bool,
     kind: GuidanceKind,
@@ -68,6 +68,12 @@ impl<'a> Guide<'a> {
         settings: GuidanceSettings,
         seed: u64,
     ) -> Result<Self> {
+        prior.check_has_network()?;
+        let is_masked = prior.memory.masked.contains(&true);
+        ensure!(
+            law.is_none() || !is_masked,
+            "an equation cannot be solved around masked cells; leave it out"
+        );
         let physics = law.map(|law| physics(prior, law, kind)).transpose()?;
         Ok(Self {
             prior,

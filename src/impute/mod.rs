@@ -1,31 +1,27 @@
-//! Fills in a field from scattered readings, by guided draws from a prior and their refinement.
+//! Fills in a field with a prior: by assimilation, or by the paper's guided diffusion draws alone.
 
 mod draws;
-mod filler;
 mod guidance;
-mod physics;
-mod planning;
-mod refine;
 mod trials;
 mod tune;
-mod windows;
 
 use anyhow::{Context, Result};
 
+use crate::assimilate::{Analysis, Assimilation, Outputs, Plan, PlanOptions, Rejected, first_part};
 use crate::data::{Dataset, LazyDataset, LazyReadings};
-use crate::diffusion::{GuidanceKind, GuidanceSettings, Method, Plan, Prior};
+use crate::diffusion::{GuidanceKind, GuidanceSettings, Prior};
 use crate::pde::Law;
 use crate::progress::Progress;
-use filler::{Filler, Tally};
 use guidance::Guide;
-use planning::restored_noise;
-pub(crate) use planning::{Checked, Rehearsed};
 pub use tune::{Trial, TuneOptions, tune};
+
+/// The members that a result keeps, unless it is asked for another number.
+const KEPT_DRAWS: usize = 4;
 
 /// How to impute.
 #[derive(Clone, Debug, Default)]
 pub struct ImputeOptions {
-    /// How the equation guides. By default through the solver, if there is an equation.
+    /// How the equation guides the draws. By default through the solver, if there is an equation.
     pub guidance: Option<GuidanceKind>,
     /// By default those that the prior has for the kind of guidance.
     pub settings: Option<GuidanceSettings>,
@@ -33,6 +29,8 @@ pub struct ImputeOptions {
     pub no_refine: bool,
     /// The standard deviation of each field's noise, in the data's units. By default it is estimated.
     pub noise: Option<Vec<f64>>,
+    /// The fewest members of the ensemble, or the number of guided draws. One skips the spread.
+    pub draws: Option<usize>,
     /// Whether the result keeps each draw.
     pub keep_draws: bool,
     /// Seeds the draws.
@@ -52,20 +50,53 @@ impl ImputeOptions {
 
 /// What [`impute`] returns.
 pub struct Imputation<Estimate = Dataset> {
-    /// The estimate, with its spread unless it is a single guided draw.
+    /// The estimate, with its spread unless one draw was asked for.
     pub estimate: Estimate,
     /// The share of the solver's intervals that failed, and so did not guide their step.
     pub failed_intervals: f64,
     /// How many draws were not finite at first, and were made again with weaker guidance.
     pub retried_draws: usize,
-    /// How many refined draws the solver failed on, which the spread does without.
+    /// How many members of the ensemble the solver failed on, which the spread does without.
     pub failed_draws: usize,
-    /// How the draws were refined, and the error to expect.
+    /// The method that was chosen. Guided draws have none.
     pub plan: Option<Plan>,
-    /// The standard deviation of each field's noise, as refinement saw it. It includes what the model misses.
+    /// The mean relative L2 error to expect of it.
+    pub expected: Option<f64>,
+    /// The standard deviation of each field's noise, with what the method's model misses.
     pub noise: Option<Vec<f64>>,
     /// The trajectories whose readings are unlike anything in the history.
     pub unlike: Vec<usize>,
+    /// The readings that were set aside as gross errors.
+    pub rejected: Vec<Rejected>,
+}
+
+impl Imputation<LazyDataset<'_>> {
+    /// Reads the estimate into memory.
+    pub fn load(self) -> Result<Imputation> {
+        let Self {
+            estimate,
+            failed_intervals,
+            retried_draws,
+            failed_draws,
+            plan,
+            expected,
+            noise,
+            unlike,
+            rejected,
+        } = self;
+        let estimate = estimate.load()?;
+        Ok(Imputation {
+            estimate,
+            failed_intervals,
+            retried_draws,
+            failed_draws,
+            plan,
+            expected,
+            noise,
+            unlike,
+            rejected,
+        })
+    }
 }
 
 /// Estimates the whole of each trajectory from its readings: [`Readings`](crate::data::Readings), or
@@ -77,10 +108,7 @@ pub fn impute<'a>(
     options: &ImputeOptions,
     progress: &dyn Progress,
 ) -> Result<Imputation> {
-    let Imputation { estimate, failed_intervals, retried_draws, failed_draws, plan, noise, unlike } =
-        impute_lazily(prior, law, &observed.into(), options, progress)?;
-    let estimate = estimate.load()?;
-    Ok(Imputation { estimate, failed_intervals, retried_draws, failed_draws, plan, noise, unlike })
+    impute_lazily(prior, law, &observed.into(), options, progress)?.load()
 }
 
 /// The same for readings and a result that need not fit in memory.
@@ -91,62 +119,87 @@ pub fn impute_lazily(
     options: &ImputeOptions,
     progress: &dyn Progress,
 ) -> Result<Imputation<LazyDataset<'static>>> {
+    if options.no_refine {
+        return guided_draws(prior, law, observed, options, progress);
+    }
+    let assimilation = Assimilation::new(prior.gpu(), prior.setting(), law, observed)?;
+    // With no deadline, so that the result does not depend on the machine's pace.
+    let ImputeOptions { noise, draws, seed, .. } = options.clone();
+    let wanted = PlanOptions { noise, draws, seed, ..Default::default() };
+    let plan = match &prior.description.plan {
+        Some(plan) if assimilation.is_planned_by(plan, &wanted) => plan.clone(),
+        earlier => assimilation.plan(&wanted, earlier.as_ref(), progress)?,
+    };
+    carry_out(&assimilation, &plan, options, progress)
+}
+
+pub(crate) fn carry_out(
+    assimilation: &Assimilation<'_>,
+    plan: &Plan,
+    options: &ImputeOptions,
+    progress: &dyn Progress,
+) -> Result<Imputation<LazyDataset<'static>>> {
+    let draws = options.draws.unwrap_or(KEPT_DRAWS.min(plan.choice.members.max(1)));
+    let outputs = Outputs {
+        has_spread: options.draws != Some(1),
+        draws: draws * usize::from(options.keep_draws),
+        seed: options.seed,
+    };
+    let Analysis { estimate, noise, expected, unlike, rejected, failed_members } =
+        assimilation.analyse(plan, outputs, progress)?;
+    Ok(Imputation {
+        estimate,
+        failed_intervals: 0.0,
+        retried_draws: 0,
+        failed_draws: failed_members,
+        plan: Some(plan.clone()),
+        expected: Some(expected),
+        noise: Some(noise),
+        unlike,
+        rejected,
+    })
+}
+
+fn guided_draws(
+    prior: &Prior,
+    law: Option<&Law>,
+    observed: &LazyReadings<'_>,
+    options: &ImputeOptions,
+    progress: &dyn Progress,
+) -> Result<Imputation<LazyDataset<'static>>> {
     let kind = options.kind(law);
-    let settings = options.settings.unwrap_or_else(|| prior.guidance(kind));
+    let mut settings = options.settings.unwrap_or_else(|| prior.guidance(kind));
+    settings.draws = options.draws.unwrap_or(settings.draws);
     settings.check()?;
     let guiding = match kind {
         GuidanceKind::None => None,
         _ => Some(law.context("guidance by an equation needs one; give --equation")?),
     };
-    let checked = Checked::first(prior, law, observed)?;
-    let plan =
-        if options.no_refine { None } else { plan(&checked, prior, law, options, progress)? };
-    drop(checked);
-    let guide = Guide::new(prior, guiding, kind, settings, options.seed)?;
-    let mut filler =
-        Filler { prior, law, options, plan: plan.as_ref(), guide, tally: Tally::default() };
+    let (mut guide, mut before) = (Guide::new(prior, guiding, kind, settings, options.seed)?, 0);
+    first_part(observed)?;
     let estimate = LazyDataset::join(observed.parts().map(|part| {
-        let (part, before) = (part?, filler.tally.samples as f64);
-        let count = part.samples.len() as f64;
-        let report = |task: &str, done: f64| {
-            progress.update(task, (before + done * count) / observed.samples() as f64);
+        let (part, first) = (part?, before);
+        let count = part.samples.len();
+        let report = |done: f64| {
+            progress.update(
+                "sampling",
+                (first as f64 + done * count as f64) / observed.samples() as f64,
+            )
         };
-        filler.fill(Checked::new(prior, law, part)?, &report)
+        before += count;
+        draws::fill(&mut guide, part, (first, options.keep_draws), &report)
     }))?;
-
-    let Filler { guide, tally: Tally { samples, noise, failed_draws, unlike, .. }, .. } = filler;
     let (failed_intervals, retried_draws) = guide.troubles();
-    let levels = vec![noise / samples as f64; prior.description.fields.len()];
-    let given = plan
-        .as_ref()
-        .filter(|plan| plan.method != Method::Draws)
-        .and_then(|plan| plan.given_noise.clone());
+    let (failed_draws, plan, expected, noise, unlike, rejected) = Default::default();
     Ok(Imputation {
         estimate,
         failed_intervals,
         retried_draws,
         failed_draws,
-        noise: given.or_else(|| (noise > 0.0).then(|| restored_noise(prior, &levels))),
         plan,
+        expected,
+        noise,
         unlike,
+        rejected,
     })
-}
-
-fn plan(
-    checked: &Checked,
-    prior: &Prior,
-    law: Option<&Law>,
-    options: &ImputeOptions,
-    progress: &dyn Progress,
-) -> Result<Option<Plan>> {
-    let noise = options.noise.as_deref();
-    if let Some(plan) = checked.stored_plan(prior, law, noise) {
-        return Ok(Some(plan));
-    }
-    // With no limit of time, so that the result does not depend on the machine's pace.
-    let rehearsed = checked.rehearse(prior, law, noise, (f64::INFINITY, options.seed), progress)?;
-    if rehearsed.is_none() {
-        progress.note("the history is too small to rehearse on, so the draws are not refined");
-    }
-    Ok(rehearsed.map(|rehearsed| rehearsed.plan))
 }

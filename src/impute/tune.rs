@@ -72,6 +72,7 @@ pub fn tune(
     options: &TuneOptions,
     progress: &dyn Progress,
 ) -> Result<Trial> {
+    prior.check_has_network()?;
     let TuneOptions { kind, start, trials, seconds, seed } = *options;
     let values = [observed, truth].map(|data| crc32fast::hash(bytemuck::cast_slice(data.flat())));
     let request =

@@ -104,6 +104,11 @@ impl Law {
 
     /// Writes the equation file, with every digit of the coefficients.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        write_atomically(path.as_ref(), |file| Ok(file.write_all(self.to_toml().as_bytes())?))
+    }
+
+    /// The text of its file.
+    pub fn to_toml(&self) -> String {
         let equations: toml::Table = (self.fields.iter().enumerate())
             .map(|(field, name)| {
                 (name.clone(), self.right_side(field, |v| format!("{v:?}")).into())
@@ -116,7 +121,6 @@ impl Law {
                 Vec::from_iter((0..2).filter(|&i| self.repeats_end(i)).map(|i| AXIS_NAMES[i]));
             text += &format!("repeated_end = {axes:?}\n");
         }
-        text += &format!("accuracy = {accuracy}\n\n[equations]\n{equations}");
-        write_atomically(path.as_ref(), |file| Ok(file.write_all(text.as_bytes())?))
+        text + &format!("accuracy = {accuracy}\n\n[equations]\n{equations}")
     }
 }

@@ -108,6 +108,7 @@ impl Experiment {
                 })
             })?;
             let options = ImputeOptions {
+                draws: None,
                 guidance: Some(kind),
                 settings: Some(tuned.settings),
                 no_refine: true,

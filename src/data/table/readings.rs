@@ -71,11 +71,7 @@ impl Readings {
             samples[row.sample].extend(row.values.iter().map(reading));
         }
         // The result must not depend on the order of the rows or the columns.
-        let key = |own: &Reading| {
-            [own.time, own.place[0], own.place[1], own.field as f64, own.value]
-                .map(ordered_float::OrderedFloat)
-        };
-        samples.iter_mut().for_each(|own| own.sort_by_key(key));
+        samples.iter_mut().for_each(|own| own.sort_by_key(Reading::key));
         let times = samples.iter().flatten().map(|reading| reading.time);
         let times = times.sorted_by(f64::total_cmp).dedup().collect_vec();
         let times = match fields.is_empty() && grid.times.len() < 2 {

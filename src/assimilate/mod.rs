@@ -1,0 +1,50 @@
+//! Data assimilation: whole states from scattered readings, with whatever history and equation
+//! there are.
+//!
+//! The operators are [`Observation`] (H), [`Covariance`] (B) and [`Model`] (M). [`Kriging`] needs the
+//! first two, and the [`Cost`] of 4D-Var all three. An [`Assimilation`] chooses among the [`Method`]s
+//! by cross-validation, and carries out that [`Plan`]. Inside, all values are standardised.
+
+mod analysis;
+mod assimilation;
+mod choice;
+mod covariance;
+mod dynamics;
+mod forecast;
+mod framing;
+mod gain;
+mod gaps;
+mod knowledge;
+mod kriging;
+mod lbfgs;
+mod linear;
+mod local;
+mod method;
+mod network;
+mod observation;
+mod plan;
+mod quality;
+mod recall;
+mod run;
+mod space;
+mod symmetry;
+mod variational;
+mod vecchia;
+mod windows;
+
+pub use analysis::{Analysis, Outputs, Rejected};
+pub use assimilation::{Assimilation, PlanOptions};
+pub(crate) use assimilation::{first_part, moments};
+pub use covariance::{Blend, Covariance, Kernel, Scope, Statistics, Structure, Term};
+pub use dynamics::Model;
+pub use framing::Setting;
+pub use kriging::Kriging;
+pub use local::{Constraint, Neighbourhood};
+pub use method::{Estimator, Method};
+pub use observation::Observation;
+pub use plan::{Choice, Plan};
+pub use quality::Screen;
+pub use run::{Effort, Ensemble, Run};
+pub use space::Space;
+pub use variational::{Background, Cost, Targets};
+pub(crate) use windows::Windows;
