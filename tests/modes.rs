@@ -200,3 +200,11 @@ fn two_runs_that_end_early_agree() {
     });
     assert!(results.iter().map(|own| (&own.values, &own.spread)).all_equal());
 }
+
+#[test]
+fn a_smooth_field_with_no_noise_is_within_reach_of_f32() {
+    let truth = tabulate(1, steps(12, 0.1), steps(50, 0.02), |_, t, x| 300.0 + 2.0 * x + t);
+    let (result, _) = rebuild(&truth.observe(0.8, 0.0, 0).unwrap(), None, &given(None)).unwrap();
+    let score = score(&result.estimate, &truth, None).unwrap();
+    assert!(score.rmse["u"] < 5e-4 && score.spread < Some(2e-3), "{score:?}");
+}

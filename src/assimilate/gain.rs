@@ -22,7 +22,7 @@ const ITERATIONS: usize = 200;
 const TOLERANCES: [f64; 2] = [1e-4, 2e-3];
 /// If the residual has not fallen for this many iterations, it is lost in rounding.
 const STALLED: usize = 12;
-/// If it is then not well below the noise, that is too small for f32 and is raised by this factor.
+/// If it is still large then, the noise is too small for f32 and is raised by this factor.
 const RAISE: f64 = 4.0;
 
 pub(super) struct Gain<'a> {
@@ -97,6 +97,7 @@ impl<'a> Gain<'a> {
         let goals = izip!(&sizes, tolerances)
             .map(|(size, own)| own * size.min(noise.len() as f64))
             .collect_vec();
+        let bearable = 0.5 * self.preconditioner.typical_deviation().max(root_mean_square(&noise));
         let (mut total, mut least) = (None::<Tensor>, (f64::INFINITY, 0));
         for iteration in (0..).take_while(|&done| effort.allows(done, ITERATIONS)) {
             let states = self.spread(gpu, &directions);
@@ -111,15 +112,16 @@ impl<'a> Gain<'a> {
             let before = std::mem::replace(&mut sizes, products(&residuals, &solved));
             directions = solved + directions * ratios(&sizes, &before);
 
-            let worst = izip!(&sizes, &goals)
-                .map(|(size, goal)| size / goal.max(1e-300))
-                .fold(0.0, f64::max);
+            // Whitening hides the residual in the largest patterns, so its plain size counts too.
+            let plain =
+                residuals.pow2().mean_axis(Axis(0)).expect("there are readings") / bearable.powi(2);
+            let white = izip!(&sizes, &goals).map(|(size, goal)| size / goal.max(1e-300));
+            let worst = white.chain(plain.iter().copied()).fold(0.0, f64::max);
             least = if worst < least.0 { (worst, iteration) } else { least };
             if worst <= 1.0 {
                 break;
             } else if iteration >= least.1 + STALLED {
-                return Ok(total
-                    .filter(|_| root_mean_square(&residuals) <= 0.3 * root_mean_square(&noise)));
+                return Ok(total.filter(|_| plain.iter().all(|&own| own <= 1.0)));
             }
         }
         Ok(total)

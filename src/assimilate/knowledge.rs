@@ -17,6 +17,8 @@ use crate::gpu::Gpu;
 
 /// The values of the history on which the equation is tried.
 const TRIED_VALUES: usize = 100_000;
+/// An equation is stiff if it takes more steps than this from one frame to the next.
+const STIFF: usize = 150;
 
 /// Complete, standardised trajectories, one in each row.
 #[derive(Clone)]
@@ -45,6 +47,8 @@ pub(super) struct ModelError {
     pub steps: Array2<f64>,
     /// The steps that the solver takes for a trajectory.
     pub solver_steps: usize,
+    /// Whether those are so many that a fit through it is slow.
+    pub is_stiff: bool,
 }
 
 pub(super) struct Knowledge {
@@ -133,6 +137,11 @@ impl Knowledge {
             .departures(pairs, &intervals)?
             .slice(s![.., size..])
             .mapv(|own| if own.is_nan() { 0.0 } else { own });
-        Ok(Some(self.model_error.get_or_init(|| ModelError { overall, steps, solver_steps })))
+        Ok(Some(self.model_error.get_or_init(|| ModelError {
+            overall,
+            steps,
+            solver_steps,
+            is_stiff: solver_steps > STIFF * history.frames(),
+        })))
     }
 }

@@ -131,12 +131,19 @@ impl Effort {
         Self { patience, deadline, tally: Rc::default(), ..self }
     }
 
+    pub(super) fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|own| Instant::now() > own)
+    }
+
+    /// The iterations that it has, of the `usual` limit.
+    pub(super) fn limit(&self, usual: usize) -> usize {
+        ((self.patience * usual as f64).ceil() as usize).max(FEWEST_ITERATIONS)
+    }
+
     /// Whether there may be another iteration after `done`, of the `usual` limit.
     pub(super) fn allows(&self, done: usize, usual: usize) -> bool {
-        let is_late =
-            done >= FEWEST_ITERATIONS && self.deadline.is_some_and(|own| Instant::now() > own);
-        let goes_on =
-            !is_late && (done < FEWEST_ITERATIONS || (done as f64) < self.patience * usual as f64);
+        let is_late = done >= FEWEST_ITERATIONS && self.is_late();
+        let goes_on = !is_late && done < self.limit(usual);
         let Tally { descents, shares, was_cut } = self.tally.get();
         self.tally.set(Tally {
             descents: descents + usize::from(done == 0),

@@ -112,6 +112,13 @@ impl Vecchia {
         solved
     }
 
+    /// The geometric mean of each reading's deviation, given those before it.
+    pub fn typical_deviation(&self) -> f64 {
+        let of_tail = self.rows.iter().filter_map(|row| Some(row.last()?.1.ln()));
+        let sum = self.whitening.diag().ln().sum() + of_tail.sum::<f64>();
+        (-sum / (self.head.len() + self.tail.len()) as f64).exp()
+    }
+
     /// The diagonal of K^-1: one over each reading's variance, given all the others.
     pub fn precisions(&self) -> Array1<f64> {
         let through_tail = self.sparse(&self.loadings, false).dot(&self.whitening);

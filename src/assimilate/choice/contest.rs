@@ -58,10 +58,17 @@ impl Contest<'_> {
         trial.seconds * (ensembles + (twins * usize::from(members > 0)) as f64)
     }
 
+    /// The same for the champion, with the fewest members: a better method is worth more than they are.
+    fn least_seconds(&self) -> f64 {
+        self.seconds(
+            self.champion(),
+            self.members(self.champion().estimator.method).min(MEMBERS[0]),
+        )
+    }
+
     /// The time that the champion leaves for trying others.
     pub fn seconds_to_spare(&self) -> f64 {
-        let trial = self.champion();
-        self.chooser.left() - self.seconds(trial, self.members(trial.estimator.method))
+        self.chooser.left() - self.least_seconds()
     }
 
     /// The same if there is any, and the champion's error is not down to rounding.
@@ -104,12 +111,7 @@ impl Contest<'_> {
     }
 
     pub fn conclude(mut self, screen: Option<Screen>, is_unlike: bool) -> Result<Choice> {
-        while self.champions.len() > 1
-            && self.seconds(
-                self.champion(),
-                self.members(self.champion().estimator.method).min(MEMBERS[0]),
-            ) > 3.0 * self.chooser.left()
-        {
+        while self.champions.len() > 1 && self.least_seconds() > 3.0 * self.chooser.left() {
             let method = self.champions.remove(self.champions.len() - 1).estimator.method;
             self.chooser.progress.note(&format!("{method} did better, but needs more --minutes"));
         }

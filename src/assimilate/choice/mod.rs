@@ -115,8 +115,16 @@ impl Chooser<'_> {
         }
         contest.try_own_eofs()?;
         contest.try_local_fit()?;
-        contest.try_variational()?;
-        contest.try_network(&runs)?;
+        // Through a stiff equation, 4D-Var is the dearer of the last two.
+        if contest.spare().is_some()
+            && knowledge.model_error(&self.effort(0.1))?.is_some_and(|own| own.is_stiff)
+        {
+            contest.try_network(&runs)?;
+            contest.try_variational()?;
+        } else {
+            contest.try_variational()?;
+            contest.try_network(&runs)?;
+        }
         contest.conclude(Some(screen).filter(|_| !is_clean || count < self.count), is_unlike)
     }
 }

@@ -22,9 +22,8 @@ const NEIGHBOURS: usize = 8;
 const MOST_COEFFICIENTS: usize = 100;
 /// The states whose span stands for that of the EOFs.
 const SPANNING: usize = 250;
-/// The tangent-linear model is too dear beyond so many steps for a frame, or steps times values for
-/// a trajectory.
-const DEAREST: [usize; 2] = [150, 30_000_000];
+/// The tangent-linear model is too dear beyond so many steps times values for a trajectory.
+const DEAREST: usize = 30_000_000;
 
 /// The root mean square of what is left of `others` outside the span of `states`.
 fn beyond_span(states: ArrayView2<'_, f64>, others: ArrayView2<'_, f64>) -> f64 {
@@ -55,10 +54,11 @@ impl Judge<'_> {
             beyond_span(firsts.view(), held_out.trajectories.slice(first)) < 0.5 * error;
         let effort = self.effort.clone().limited(1.0, deadline);
         let known = if spans_first { knowledge.model_error(&effort)? } else { None };
-        let is_cheap = |steps: usize| {
-            steps <= DEAREST[0] * history.frames() && steps * knowledge.space.size() <= DEAREST[1]
-        };
-        let known = known.filter(|own| own.overall < error && is_cheap(own.solver_steps));
+        let known = known.filter(|own| {
+            own.overall < error
+                && !own.is_stiff
+                && own.solver_steps * knowledge.space.size() <= DEAREST
+        });
         Ok(match known {
             Some(own) if own.overall < EXACT => vec![Constraint::Strong],
             Some(_) if spans_whole => vec![Constraint::None, Constraint::Strong, Constraint::Weak],

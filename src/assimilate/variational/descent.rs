@@ -258,9 +258,13 @@ impl Problem<'_> {
             (runs[0].times.len(), noise.iter().map(|own| own.max(FIRST_NOISE)).collect_vec());
         let (first, step) =
             horizon.map_or((frames.div_ceil(2), frames), |own| ((own / 2).max(2), own.div_ceil(4)));
-        for window in (first..frames).step_by(step).chain([frames]) {
+        let windows = (first..frames).step_by(step).chain([frames]).collect_vec();
+        // With little patience, half of it is kept for the whole window.
+        let each = (effort.limit(EVALUATIONS[1]) / (2 * windows.len())).clamp(2, EVALUATIONS[0]);
+        for window in windows {
+            ensure!(!effort.is_late(), "4D-Var needs more --minutes");
             stages.weigh(window, &levels)?;
-            stages.descend(EVALUATIONS[0], if horizon.is_some() { 10.0 } else { 100.0 })?;
+            stages.descend(each, if horizon.is_some() { 10.0 } else { 100.0 })?;
         }
         let mut adaptations = if is_known || gains.is_empty() { 0 } else { ADAPTATIONS };
         loop {
@@ -275,7 +279,10 @@ impl Problem<'_> {
                 izip!(&next, &levels).all(|(next, level)| (next / level).ln().abs() < 0.15);
             let is_last = next == goals && (is_known || is_steady) && adaptations == 0;
             // Under more noise than there is, every band would seem too strong.
-            if adaptations > 0 && izip!(&goals, &levels).all(|(goal, level)| *level < 2.0 * goal) {
+            if adaptations > 0
+                && !effort.is_late()
+                && izip!(&goals, &levels).all(|(goal, level)| *level < 2.0 * goal)
+            {
                 stages.adapt(gains)?;
                 adaptations -= 1;
             }
