@@ -17,9 +17,9 @@ use crate::tensor::Tensor;
 
 /// Up to this many readings, the preconditioner is the inverse itself. Of more, so many are its head.
 const EXACT: [usize; 2] = [2500, 384];
-const ITERATIONS: usize = 200;
+const ITERATIONS: usize = 80;
 /// The mean square of the whitened residual at which the analysis, and a member, is done.
-const TOLERANCES: [f64; 2] = [1e-4, 2e-3];
+const TOLERANCES: [f64; 2] = [3e-4, 5e-3];
 /// If the residual has not fallen for this many iterations, it is lost in rounding.
 const STALLED: usize = 12;
 /// If it is still large then, the noise is too small for f32 and is raised by this factor.

@@ -12,6 +12,8 @@ use crate::assimilate::{Choice, Effort, Estimator, Method, Screen};
 /// The fewest and most members, and the values in all of them that set how many.
 const MEMBERS: [usize; 2] = [3, 31];
 const MEMBER_VALUES: usize = 1 << 23;
+/// The share of its limit of iterations with which kriging still gives a fair answer.
+const FEW_ITERATIONS: f64 = 0.15;
 /// The most of the spare time that one method's trial may take.
 pub(super) const TRIAL_SHARE: f64 = 0.45;
 
@@ -68,7 +70,10 @@ impl Contest<'_> {
 
     /// The time that the champion leaves for trying others.
     pub fn seconds_to_spare(&self) -> f64 {
-        self.chooser.left() - self.least_seconds()
+        // One that iterates for long can be cut short instead.
+        let share = (FEW_ITERATIONS / self.champion().spent).clamp(0.2, 1.0);
+        let is_kriging = self.champion().estimator.method == Method::Kriging;
+        self.chooser.left() - self.least_seconds() * if is_kriging { share } else { 1.0 }
     }
 
     /// The same if there is any, and the champion's error is not down to rounding.

@@ -74,7 +74,7 @@ impl Trial {
         match self.estimator.method {
             Method::Local { .. } => 0.02,
             Method::Variational { .. } => 0.3,
-            _ => (0.06 + 4.0 * self.spent).min(0.3),
+            _ => (0.06 + 1.6 * self.spent).min(0.3),
         }
     }
 
