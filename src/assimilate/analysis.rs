@@ -109,6 +109,8 @@ impl Assimilation<'_> {
         let estimate = LazyDataset::join(
             self.readings.parts().map(|part| analyst.part(self.setting.framed(part?)?)),
         )?;
+        let masked = estimate.labels.masked.clone();
+        let estimate = estimate.with_mask(&masked);
         let Analyst { samples, errors, unlike, mut rejected, failed_members, .. } = analyst;
         rejected.sort_by_key(|own| (own.line, own.sample));
         let found = izip!(&plan.choice.estimator.noise, self.setting.scaling.factors())

@@ -38,7 +38,10 @@ impl Judge<'_> {
                 }
             }
         }
-        let factors = ratios.into_iter().map(|own| quantile(own, COVERED)).collect();
+        // A few twins are weak grounds for a narrower spread.
+        let trust = runs.len() as f64 / (runs.len() + 4) as f64;
+        let factor = |ratios| quantile(ratios, COVERED).map(|own| own.max(own.powf(trust)));
+        let factors = ratios.into_iter().map(factor).collect();
         Some((factors, twins.relative_l2(apart, &ensembles)))
     }
 

@@ -165,7 +165,9 @@ impl Judge<'_> {
 
         let (mut best, mut tried): ((Method, TwinScore), _) =
             ((first.estimator.method, score), vec![first.estimator.method]);
-        let mut pace = first.seconds * self.twins.as_ref().map_or(0, |own| own.0.runs.len()) as f64;
+        let twins = self.twins.as_ref().map_or(1, |own| own.0.runs.len()) as f64;
+        // Among so many tries, a few twins would favour one by chance.
+        let (margin, mut pace) = (1.0 - (1.0 / twins).min(0.2), first.seconds * twins);
         let mut is_done = false;
         let mut attempt = |best: &mut (Method, TwinScore), constraint, neighbourhood| {
             let (method, clock) = (Method::Local { constraint, neighbourhood }, Instant::now());
@@ -175,7 +177,7 @@ impl Judge<'_> {
                 tried.push(method);
                 let score = self
                     .on_twins(&with(method), &noise, &effort)
-                    .filter(|own| own.typical < best.1.typical);
+                    .filter(|own| own.typical < margin * best.1.typical);
                 pace = clock.elapsed().as_secs_f64();
                 // So near to rounding, one failure is enough.
                 is_done = score.is_none() && best.1.typical < 4.0 * SETTLED;
