@@ -208,3 +208,24 @@ fn a_smooth_field_with_no_noise_is_within_reach_of_f32() {
     let score = score(&result.estimate, &truth, None).unwrap();
     assert!(score.rmse["u"] < 5e-4 && score.spread < Some(2e-3), "{score:?}");
 }
+
+#[test]
+fn a_network_learns_what_kriging_misses_of_plumes() {
+    let plumes = |first: usize, count: usize| {
+        tabulate(count, steps(6, 0.2), steps(48, TAU / 48.0), |sample, t, x| {
+            let parts: [[f64; 2]; 3] = ChaCha8Rng::seed_from_u64((first + sample) as u64).random();
+            let plume = |[height, start]: [f64; 2]| {
+                (1.0 + height) * (30.0 * ((x - t - TAU * start).cos() - 1.0)).exp()
+            };
+            parts.map(plume).iter().sum()
+        })
+    };
+    let truth = plumes(1000, 16);
+    let observed = truth.observe(0.08, 0.01, 0).unwrap();
+    let (result, _) = rebuild(&observed, Some(&plumes(0, 200)), &given(None)).unwrap();
+    let plan = result.plan.unwrap();
+    let error = |method: Method| {
+        plan.choice.scores.iter().find(|own| own.0 == method.to_string()).unwrap().1
+    };
+    assert!(error(Method::Network) < 0.8 * error(Method::Kriging), "{plan}");
+}

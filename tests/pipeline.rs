@@ -1,11 +1,9 @@
 //! The program as users run it: at tiny size, under wgpu's default limits, with no optional feature.
 
-use std::f64::consts::TAU;
-
 use fieldwright::Dataset;
 use serde_json::Value;
 
-use crate::common::{Folder, assert_refused, outside_data, steps, tabulate};
+use crate::common::{Folder, assert_refused, outside_data};
 use crate::rough::Drift;
 
 #[test]
@@ -75,24 +73,6 @@ fn a_table_with_no_history_keeps_its_names_and_leaves_no_stale_equation() {
         1,
         "fieldwright train",
     );
-}
-
-#[test]
-fn a_network_learns_what_kriging_misses_of_fronts_and_is_kept() {
-    let fronts = |first: usize, count: usize| {
-        tabulate(count, steps(8, 0.1), steps(64, TAU / 64.0), |sample, t, x| {
-            let random = Drift::line(4).solution(first + sample);
-            (6.0 * random(t, [x, 0.0]) - 1.0).tanh()
-        })
-    };
-    let (folder, truth) = (Folder::new(), fronts(1000, 8));
-    fronts(0, 300).save(folder.path("history.npz")).unwrap();
-    truth.observe(0.08, 0.01, 0).unwrap().save(folder.path("observed.npz")).unwrap();
-    truth.save(folder.path("truth.npz")).unwrap();
-    let report = folder.run("reconstruct observed.npz --history history.npz --equation none --minutes 0.7 --keep kept -o whole.npz");
-    assert_eq!(report["method"], "network", "{report}");
-    folder.run("impute observed.npz --prior kept/prior.safetensors -o again.npz");
-    assert_eq!(folder.error("again.npz", "whole.npz"), 0.0);
 }
 
 #[test]

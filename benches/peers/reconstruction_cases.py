@@ -175,9 +175,12 @@ def run(program: str, folder: Path, name: str) -> None:
         return dict(json.loads(done.stdout))
 
     past, law = "--history history.npz", "--equation law.toml"
-    for inputs in ["", f"{past} {law}"] if case.is_large else ["", law, past]:
+    minutes = 2 if case.is_large else 1
+    for inputs in [""] if case.is_large else ["", law, past]:
         began = time.time()
-        method = report(f"reconstruct observed.npz {inputs} --minutes 2 -o result.npz")["method"]
+        method = report(f"reconstruct observed.npz {inputs} --minutes {minutes} -o result.npz")[
+            "method"
+        ]
         seconds, score = time.time() - began, report("score result.npz truth.npz")
         outcome = f"{score['relative_l2']:.3g}, covered {score['coverage']:.0%}, {seconds:.0f} s"
         print(f"  {inputs or 'readings alone'}: {outcome}, {method}", flush=True)

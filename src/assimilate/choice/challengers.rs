@@ -16,8 +16,9 @@ use crate::assimilate::{Background, Blend, Effort, Estimator, Method, Run, Scope
 const OWN_EOFS: (usize, f64) = (16, 0.1);
 /// A network needs this many values of history to learn from.
 const NETWORK_VALUES: usize = 20_000;
-/// And the best error so far must be at least this share of the kriging that it would correct.
-const WITHIN_REACH: f64 = 0.7;
+/// And the best error so far must be at least this share of the kriging's that it would correct: the
+/// second if that is an equation's or another kriging's.
+const WITHIN_REACH: [f64; 2] = [0.4, 0.7];
 
 impl Contest<'_> {
     pub fn try_own_eofs(&mut self) -> Result<()> {
@@ -119,10 +120,10 @@ impl Contest<'_> {
         let values =
             history.trajectories.len() / if history.is_record { history.frames() } else { 1 };
         // It starts from kriging, so it will not catch up with a method that is far ahead of that.
-        let is_near =
-            |trial: &Trial| champion.against(trial, self.judge.folds.independent).0 > WITHIN_REACH;
+        let ratio = |a: &Trial, b: &Trial| a.against(b, self.judge.folds.independent).0;
+        let reach = WITHIN_REACH[usize::from(champion.estimator.method.uses_equation())];
         let is_promising = self.judge.is_like_history
-            && is_near(&self.champions[0])
+            && ratio(champion, &self.champions[0]) > reach
             && values >= NETWORK_VALUES
             && self.spare().is_some();
         let blend = is_promising.then(|| {
@@ -136,8 +137,11 @@ impl Contest<'_> {
         });
         let start =
             |blend: &Blend| self.judge.on_readings(Estimator::new(Method::Kriging, blend), None);
-        let blend = blend
-            .filter(|blend| blend.is_windowed() && start(blend).is_ok_and(|trial| is_near(&trial)));
+        let blend = blend.filter(|blend| {
+            blend.is_windowed()
+                && start(blend)
+                    .is_ok_and(|trial| ratio(&self.champions[0], &trial) > WITHIN_REACH[1])
+        });
         // All ranks train together.
         let Some(blend) = apart.gpu.ranks().agreed(blend)? else { return Ok(()) };
         let reserve = 1.5 * self.seconds(&self.champions[0], self.members(Method::Network)) + 2.0;

@@ -112,6 +112,11 @@ impl Examples {
             features.extend(
                 local.iter().combinations_with_replacement(2).map(|pair| pair[0] * pair[1]),
             );
+            // A field that looks the same upside down has only odd powers.
+            let own = value(frame, at);
+            features.extend(
+                local[1..].iter().flat_map(|other| [own * own * other, own * other * other]),
+            );
             errors.push(f64::from(error[frame * size + at]) * f64::from(!space.mask[at]));
         }
         let features = Array2::from_shape_vec((TESTED, features.len() / TESTED), features)
