@@ -9,7 +9,7 @@ use crate::assimilate::windows::Windows;
 use crate::assimilate::{Blend, Effort, Run, Scope, Screen};
 
 /// In standard deviations: a reading that may have spoilt the fit, and the least for a gross error.
-const SUSPECT: f64 = 6.0;
+const SUSPECT: f64 = 7.0;
 const GROSS: f64 = 9.0;
 /// A gross error is also this much further off than anything in the history is.
 const BEYOND_HISTORY: f64 = 1.5;
