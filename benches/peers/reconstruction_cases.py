@@ -105,7 +105,7 @@ def krige(history: Array, seen: Array, noise: float, is_periodic: bool) -> Array
         (frame[:, None], frame, *offsets)
     ] + noise**2 * np.eye(len(frame))
     weights = np.zeros((1, len(seen), *torus))
-    weights[(0, frame, *place)] = linalg.solve(
+    weights[0][(frame, *place)] = linalg.solve(
         matrix, (seen - mean)[(frame, *place)], assume_a="sym"
     )
     increment = np.einsum("ts...,ns...->nt...", spectrum, fft.fftn(weights, axes=axes))
