@@ -38,7 +38,7 @@ impl Rung {
         assert_eq!(a.channels(), k, "cannot multiply {a:?} by {b:?}");
         let (m, c) =
             (a.size() / k, a.empty_as(&[&a.shape()[..a.shape().len() - 1], &[n]].concat()));
-        (a.gpu().launch(Shader::new(file, json!({}))))
+        (a.gpu().launch_own(Shader::new(file, json!({}))))
             .bind("a", a)
             .bind("b", b)
             .bind("c", &c)

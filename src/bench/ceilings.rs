@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 use serde::Serialize;
-use serde_json::json;
 
-use crate::gpu::{Gpu, MatrixUnits, Shader};
+use crate::gpu::Gpu;
 use crate::ops::Random;
 
 /// The work grows until it takes this long, and the best of `TRIALS` then counts.
@@ -25,46 +24,27 @@ pub struct Ceilings {
     pub gbps: f64,
 }
 
-/// Billions per second of what `launch` returns, given a count of rounds.
-fn best_rate(gpu: &Gpu, launch: impl Fn(usize) -> usize) -> Result<f64> {
-    let (mut rounds, mut rates) = (1, Vec::new());
-    while rates.len() < TRIALS {
-        let mut amount = 0;
-        let seconds = gpu.device_seconds(|| {
-            amount = launch(rounds);
-            Ok(())
-        })?;
-        match seconds < SECONDS && rounds < 1 << 14 {
-            true => rounds *= 2,
-            false => rates.push(amount as f64 / seconds / 1e9),
-        }
+impl Ceilings {
+    /// Of `gpu`, and of the matrix units of the same device opened as `mixed`.
+    pub(super) fn of(gpu: &Gpu, mixed: Option<&Gpu>) -> Result<Self> {
+        let groups = if gpu.summary().is_cpu { 256 } else { 16_384 };
+        let rate = |gpu: &Gpu, units| {
+            anyhow::Ok(gpu.arithmetic_rate(units, groups, SECONDS, TRIALS)? / 1e9)
+        };
+        Ok(Self {
+            gflops: rate(gpu, None)?,
+            mixed_gflops: mixed.map(|gpu| rate(gpu, gpu.matrix_units())).transpose()?,
+            gbps: bandwidth(gpu)?,
+        })
     }
-    Ok(rates.into_iter().fold(0.0, f64::max))
 }
 
-/// In f32, or on the matrix units if the device was opened for them.
-pub(super) fn arithmetic(gpu: &Gpu) -> Result<f64> {
-    let groups = if gpu.summary().is_cpu { 256 } else { 16_384 };
-    let (chains, repeats) = if gpu.matrix_units().is_some() { (8, 1) } else { (3, 64) };
-    let products = match gpu.matrix_units() {
-        Some(MatrixUnits { tile, .. }) => 4 * tile.pow(3),
-        None => 128 * 4,
-    };
-    let x = Random::new(gpu, 0, 0, 0).uniform("x", &[1, 1024]);
-    let out = x.empty_as(&[groups, 1024]);
-    best_rate(gpu, |rounds| {
-        let defines = json!({ "units": gpu.matrix_units(), "chains": chains, "repeats": repeats });
-        let launch = gpu.launch(Shader::new("ceiling.wgsl", defines));
-        launch.bind("x", &x).bind("out", &out).set("rounds", 8 * rounds).groups(groups);
-        2 * groups * 8 * rounds * chains * repeats * products
-    })
-}
-
-pub(super) fn bandwidth(gpu: &Gpu) -> Result<f64> {
+fn bandwidth(gpu: &Gpu) -> Result<f64> {
     let bytes = COPY_BYTES.min(gpu.max_binding() / 2);
     let x = Random::new(gpu, 0, 0, 0).uniform("x", &[1, bytes / 4]);
-    let rate = best_rate(gpu, |rounds| (0..rounds).map(|_| 8 * x.duplicate().size()).sum());
+    let copy = |rounds| (0..rounds).map(|_| 8 * x.duplicate().size()).sum();
+    let rate = gpu.best_rate(SECONDS, TRIALS, copy);
     drop(x);
     gpu.release_idle();
-    rate
+    Ok(rate? / 1e9)
 }

@@ -3,6 +3,7 @@
 mod ceilings;
 mod names;
 mod operations;
+mod standalone;
 mod steps;
 
 use std::collections::HashMap;
@@ -17,6 +18,7 @@ use crate::ops::gemm_variants;
 use crate::progress::Progress;
 pub use ceilings::Ceilings;
 pub use names::CASE_FORMS;
+pub use standalone::{ShaderSetup, ShaderTimes, bench_shader};
 
 /// The first calls compile shaders, fill the pool and record the step.
 const WARM_UP: usize = 2;
@@ -46,6 +48,9 @@ impl Default for BenchOptions {
 pub struct Timing {
     /// The case. A suffix names a variant: `/mixed`, a tiling such as `/workgroup`, or a tile.
     pub name: String,
+    /// Whether the case asked for the matrix units and ran in f32 all the same.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fell_back_to_f32: bool,
     /// The median time of one call, including the wait for the device.
     pub seconds: f64,
     /// The distance between the quartiles of that time, as a share of it.
@@ -108,6 +113,7 @@ impl Workload {
             work().and_then(|()| gpu.wait()).map(|()| clock.elapsed().as_secs_f64())
         };
         (0..WARM_UP).try_for_each(|_| (self.call)(&mut |work| work()))?;
+        let before = gpu.matrix_dispatches();
         // A GPU that has waited for the host needs steady work to raise its clock.
         let began = Instant::now();
         while !gpu.summary().is_cpu && began.elapsed().as_secs_f64() < seconds {
@@ -118,10 +124,12 @@ impl Workload {
             self.quartiles(3, seconds / 4.0, |work| gpu.device_seconds(work))?;
         let [gflops, gbps] =
             [self.operations, self.bytes].map(|count| Some(count? as f64 / device_seconds / 1e9));
-        let most_gflops = gpu.matrix_units().and(ceilings.mixed_gflops).unwrap_or(ceilings.gflops);
+        let is_mixed = gpu.matrix_dispatches() > before;
+        let most_gflops = ceilings.mixed_gflops.filter(|_| is_mixed).unwrap_or(ceilings.gflops);
         let shares = [gflops.map(|rate| rate / most_gflops), gbps.map(|rate| rate / ceilings.gbps)];
         Ok(Timing {
             name: name.to_owned(),
+            fell_back_to_f32: gpu.matrix_units().is_some() && !is_mixed,
             seconds: median,
             spread: (high - low) / median,
             device_seconds,
@@ -219,11 +227,7 @@ pub fn bench_with(
 
     let plain = devices.for_variant("f32")?;
     let mixed = runs.iter().map(|(_, gpu)| gpu).find(|gpu| gpu.matrix_units().is_some());
-    let ceilings = Ceilings {
-        gflops: ceilings::arithmetic(&plain)?,
-        mixed_gflops: mixed.map(ceilings::arithmetic).transpose()?,
-        gbps: ceilings::bandwidth(&plain)?,
-    };
+    let ceilings = Ceilings::of(&plain, mixed)?;
     let mut cases = Vec::new();
     for (name, gpu) in &runs {
         let (case, variant) = split(name);

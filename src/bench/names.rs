@@ -1,6 +1,6 @@
 //! The names of cases: `FAMILY[-DIRECTION][-SIZES][/VARIANT]`.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use super::operations::Operation;
@@ -53,17 +53,35 @@ pub(super) enum Direction {
 
 type Prepare = Box<dyn FnOnce(&Gpu) -> Result<Workload>>;
 
-/// How to set up the case called `name`, which has no variant.
-pub(super) fn parse(name: &str) -> Option<Prepare> {
+/// A name's part before its sizes, and those.
+fn head_and_sizes(name: &str) -> Option<(&str, Vec<usize>)> {
     let (head, last) = name.rsplit_once('-')?;
     let sizes: Option<Vec<usize>> = last.split('x').map(|size| size.parse().ok()).collect();
     let (head, sizes) = sizes.map_or((name, Vec::new()), |sizes| (head, sizes));
+    let all = sizes.iter().try_fold(1usize, |all, &size| all.checked_mul(size))?;
     // Far beyond any device, and short of overflow.
-    sizes
-        .iter()
-        .try_fold(1usize, |all, &size| all.checked_mul(size))
-        .filter(|all| (1..1 << 42).contains(all))?;
+    (1..1 << 42).contains(&all).then_some((head, sizes))
+}
 
+/// The operation that `name` times forwards, and those of its sizes that have usual names.
+pub(super) fn forward_operation(name: &str) -> Result<(Operation, Vec<(&'static str, usize)>)> {
+    let named = head_and_sizes(name).and_then(|(family, sizes)| {
+        let names: &[&str] = match family {
+            "matmul" => &["m", "k", "n"],
+            "add" | "gelu" => &["size"],
+            "sum" => &["rows", "columns"],
+            _ => &[],
+        };
+        Some((Operation::named(family, &sizes)?, names.iter().copied().zip(sizes).collect()))
+    });
+    named.with_context(|| {
+        format!("'{name}' is not one operation, forwards, with its sizes, as matmul-512x512x512 is")
+    })
+}
+
+/// How to set up the case called `name`, which has no variant.
+pub(super) fn parse(name: &str) -> Option<Prepare> {
+    let (head, sizes) = head_and_sizes(name)?;
     if let Some(system) = head.strip_prefix("lookahead-grad-") {
         let system = System::from_str(system, false).ok().filter(|_| sizes.len() <= 1)?;
         let samples =

@@ -39,6 +39,11 @@ fn corner(x: &Tensor, shape: &[usize]) -> Result<Array> {
     download(&shape.iter().enumerate().fold(x.clone(), cut))
 }
 
+/// How far off a value may be, relative to the largest.
+pub(super) fn tolerance(gpu: &Gpu) -> f64 {
+    if gpu.matrix_units().is_some() { 4e-3 } else { 1e-4 }
+}
+
 impl Operation {
     /// None unless `sizes` are as many as `family` takes.
     pub fn named(family: &str, sizes: &[usize]) -> Option<Self> {
@@ -164,14 +169,7 @@ impl Operation {
         }
     }
 
-    pub fn prepare(self, gpu: &Gpu, direction: Direction) -> Result<Workload> {
-        let wanted = match direction {
-            Direction::Forward => 0..0,
-            Direction::Backward => 0..self.inputs.len(),
-            Direction::InputGradient => 0..1,
-            Direction::WeightGradient => 1..2,
-        };
-        ensure!(wanted.end <= self.inputs.len(), "the operation has no weight");
+    pub fn inputs(&self, gpu: &Gpu) -> Result<Vec<Tensor>> {
         let random = Random::new(gpu, 0, 0, 0);
         let draw = |(number, [shape, _]): (usize, &[Vec<usize>; 2])| {
             ensure!(
@@ -180,10 +178,25 @@ impl Operation {
             );
             Ok(random.normal(&format!("input {number}"), shape))
         };
-        let inputs = self.inputs.iter().enumerate().map(draw).collect::<Result<Vec<_>>>()?;
-        let output = (self.device)(&inputs);
+        self.inputs.iter().enumerate().map(draw).collect()
+    }
+
+    pub fn of(&self, inputs: &[Tensor]) -> Tensor {
+        (self.device)(inputs)
+    }
+
+    pub fn prepare(self, gpu: &Gpu, direction: Direction) -> Result<Workload> {
+        let wanted = match direction {
+            Direction::Forward => 0..0,
+            Direction::Backward => 0..self.inputs.len(),
+            Direction::InputGradient => 0..1,
+            Direction::WeightGradient => 1..2,
+        };
+        ensure!(wanted.end <= self.inputs.len(), "the operation has no weight");
+        let inputs = self.inputs(gpu)?;
+        let output = self.of(&inputs);
         self.check_value(&inputs, &output).context("the value is wrong")?;
-        let cotangent = random.normal("cotangent", output.shape());
+        let cotangent = Random::new(gpu, 0, 0, 0).normal("cotangent", output.shape());
 
         // Each input is read once, and each result written once.
         let values = |tensors: &[Tensor]| tensors.iter().map(Tensor::size).sum::<usize>();
@@ -229,9 +242,8 @@ impl Operation {
     fn check_value(&self, inputs: &[Tensor], output: &Tensor) -> Result<()> {
         let corners = inputs.iter().zip(&self.inputs).map(|(x, [_, part])| corner(x, part));
         let expected = (self.host)(&corners.collect::<Result<Vec<_>>>()?);
-        let tolerance = if output.gpu().matrix_units().is_some() { 4e-3 } else { 1e-4 };
         ensure!(output.sum().item()?.is_finite(), "it is not finite");
-        ensure_close(&corner(output, expected.shape())?, &expected, tolerance)
+        ensure_close(&corner(output, expected.shape())?, &expected, tolerance(output.gpu()))
     }
 }
 

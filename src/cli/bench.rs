@@ -3,20 +3,22 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use clap::Args;
 use fieldwright::bench::{BenchOptions, Benchmarks, CASE_FORMS, Timing, bench_with};
 use serde::Deserialize;
 
 use super::Report;
+use super::bench_shader::{ShaderOptions, described};
 use super::context::Context;
 use super::values::positive;
 
 #[derive(Args)]
 #[command(after_help = format!("Cases: {CASE_FORMS}.\n\nExample: fieldwright bench conv2d-4x96x50x50 --variants"))]
 pub struct Bench {
-    /// A case with its sizes and perhaps a /VARIANT, or part of the names of the usual cases
-    #[arg(value_name = "FILTER")]
+    /// A case with its sizes and perhaps a /VARIANT, or part of the names of the usual cases.
+    /// Or a shader of your own, and perhaps the case that it must match
+    #[arg(value_name = "FILTER | FILE.wgsl")]
     filters: Vec<String>,
     /// Also time products with each tile
     #[arg(long)]
@@ -27,6 +29,11 @@ pub struct Bench {
     /// Compare with a run that was saved from --json
     #[arg(long, value_name = "FILE")]
     compare: Option<PathBuf>,
+    /// Run FILE.wgsl without bounds checks, as our kernels run. A stray index can then corrupt memory
+    #[arg(long = "unsafe")]
+    unchecked: bool,
+    #[command(flatten)]
+    shader: ShaderOptions,
 }
 
 fn saved_seconds(path: &Path) -> Result<HashMap<String, f64>> {
@@ -59,11 +66,10 @@ fn table(run: &Benchmarks, speedups: &[Option<f64>]) -> String {
             "case"
         ),
     ];
-    for (
-        Timing { name, seconds, spread, device_seconds, gflops, gbps, share_of_ceiling },
-        speedup,
-    ) in run.cases.iter().zip(speedups)
-    {
+    for (case, speedup) in run.cases.iter().zip(speedups) {
+        let Timing {
+            name, seconds, spread, device_seconds, gflops, gbps, share_of_ceiling, ..
+        } = case;
         let [gflops, gbps] =
             [gflops, gbps].map(|rate| rate.map_or(String::new(), |rate| format!("{rate:.1}")));
         let share =
@@ -73,20 +79,48 @@ fn table(run: &Benchmarks, speedups: &[Option<f64>]) -> String {
         let line = format!(
             "{name:width$}{wall:11.3}{spread:7.0}%{device:11.3}{gflops:>10}{gbps:>9}{share:>12}{speedup:>10}"
         );
-        lines.push(line.trim_end().to_owned());
+        let remark = if case.fell_back_to_f32 { "  (fell back to f32)" } else { "" };
+        lines.push(format!("{}{remark}", line.trim_end()));
     }
     lines.join("\n")
 }
 
 impl Bench {
+    /// The times, and lines to go under their table.
+    fn time(&self, context: &Context) -> Result<(Benchmarks, String)> {
+        let (files, filters): (Vec<String>, Vec<String>) =
+            self.filters.iter().cloned().partition(|own| own.to_lowercase().ends_with(".wgsl"));
+        let Some(file) = files.first() else {
+            let is_plain = self.shader == ShaderOptions::default() && !self.unchecked;
+            ensure!(is_plain, "the options for a shader need its FILE.wgsl");
+            let options = BenchOptions { filters, variants: self.variants, seconds: self.seconds };
+            return Ok((
+                bench_with(context.plain_gpu()?, &options, context.progress())?,
+                String::new(),
+            ));
+        };
+        ensure!(files.len() == 1 && filters.len() <= 1, "name one shader, and at most one case");
+        let gpu = context.plain_gpu()?;
+        let times =
+            self.shader.time(gpu, file.as_ref(), filters.first(), self.unchecked, self.seconds);
+        let times = times.with_context(|| format!("cannot time {file}"))?;
+        let checks = if self.unchecked { "without" } else { "with" };
+        let mut remarks =
+            format!("\n{file} ran {checks} bounds checks: {}", described(&times.setup));
+        if let [theirs, ours] = &times.run.cases[..] {
+            let ratio = theirs.device_seconds / ours.device_seconds;
+            remarks +=
+                &format!("\nits result is right, and it takes {ratio:.2} times as long as ours");
+        }
+        Ok((times.run, remarks))
+    }
+
     pub fn run(self, context: &Context) -> Result<Report> {
         let open = |path: &PathBuf| {
             saved_seconds(path).with_context(|| format!("cannot read {}", path.display()))
         };
         let saved = self.compare.as_ref().map(open).transpose()?.unwrap_or_default();
-        let options =
-            BenchOptions { filters: self.filters, variants: self.variants, seconds: self.seconds };
-        let run = bench_with(context.plain_gpu()?, &options, context.progress())?;
+        let (run, remarks) = self.time(context)?;
         let speedups = Vec::from_iter(
             run.cases.iter().map(|case| Some(saved.get(&case.name)? / case.seconds)),
         );
@@ -95,6 +129,6 @@ impl Bench {
         {
             json["cases"][case]["speedup"] = (*speedup).into();
         }
-        Ok(Report::new(table(&run, &speedups), json))
+        Ok(Report::new(table(&run, &speedups) + &remarks, json))
     }
 }

@@ -1,6 +1,7 @@
 //! The command line. Each command returns a report, which is printed as text or as JSON.
 
 mod bench;
+mod bench_shader;
 mod context;
 mod convert;
 mod demo;
@@ -101,7 +102,7 @@ enum Command {
     /// Check every kernel and gradient on this device against the host
     #[command(after_help = example("selftest conv"))]
     Selftest(device::Selftest),
-    /// Time kernels, operations and whole steps
+    /// Time kernels, operations, whole steps or a shader of your own
     Bench(bench::Bench),
     /// Run an experiment of either paper, and print its figures beside the paper's
     #[command(after_help = example("reproduce burgers --scale small"))]
@@ -190,6 +191,7 @@ fn run_as(ranks: Ranks, Arguments { command, common }: Arguments) -> Result<()> 
 }
 
 pub fn main() -> ExitCode {
+    fieldwright::gpu::widen_vectors();
     let arguments = Arguments::parse();
     if Ranks::are_launched() && !cfg!(feature = "mpi") {
         say("this program was built without --features mpi, so each rank works alone");

@@ -1,4 +1,4 @@
-//! What an adapter offers beyond the baseline: matrix units, and memory.
+//! What an adapter offers beyond the baseline: matrix units, memory, and a name of its own.
 
 use serde::Serialize;
 use wgpu::{CooperativeScalarType, Features};
@@ -36,7 +36,6 @@ impl MatrixUnits {
 /// The bytes of a discrete GPU's own memory. Only Vulkan tells.
 #[cfg(not(target_vendor = "apple"))]
 pub(super) fn dedicated_memory(adapter: &wgpu::Adapter) -> Option<usize> {
-    const DEVICE_LOCAL: u32 = 1;
     if adapter.get_info().device_type != wgpu::DeviceType::DiscreteGpu {
         return None;
     }
@@ -48,12 +47,36 @@ pub(super) fn dedicated_memory(adapter: &wgpu::Adapter) -> Option<usize> {
     };
     let heaps = memory.memory_heaps_as_slice().iter();
     heaps
-        .filter(|heap| heap.flags.as_raw() & DEVICE_LOCAL != 0)
+        .filter(|heap| heap.flags.contains(ash::vk::MemoryHeapFlags::DEVICE_LOCAL))
         .map(|heap| heap.size as usize)
         .max()
 }
 
 #[cfg(target_vendor = "apple")]
 pub(super) fn dedicated_memory(_adapter: &wgpu::Adapter) -> Option<usize> {
+    None
+}
+
+/// The name by which schedulers know a card, in hexadecimal. Only Vulkan 1.1 and later tell.
+#[cfg(not(target_vendor = "apple"))]
+pub(super) fn uuid(adapter: &wgpu::Adapter) -> Option<String> {
+    use ash::vk;
+
+    let mut identity = vk::PhysicalDeviceIDProperties::default();
+    // SAFETY: the handles are only queried, while `adapter` keeps them alive.
+    unsafe {
+        let vulkan = adapter.as_hal::<wgpu::hal::api::Vulkan>()?;
+        if vulkan.shared_instance().instance_api_version() < vk::API_VERSION_1_1 {
+            return None;
+        }
+        let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut identity);
+        let instance = vulkan.shared_instance().raw_instance();
+        instance.get_physical_device_properties2(vulkan.raw_physical_device(), &mut properties);
+    }
+    Some(format!("{:032x}", u128::from_be_bytes(identity.device_uuid)))
+}
+
+#[cfg(target_vendor = "apple")]
+pub(super) fn uuid(_adapter: &wgpu::Adapter) -> Option<String> {
     None
 }

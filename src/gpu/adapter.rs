@@ -1,4 +1,4 @@
-//! Finds adapters and opens one.
+//! Opens an adapter.
 
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
@@ -7,12 +7,16 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::abilities::{MATRIX_FEATURES, MatrixUnits, dedicated_memory};
-use super::{Device, Gpu, affinity, queue::Queue, timing::Stamps, tuning::Tuning};
+use super::{Device, Gpu, affinity, choice::choose, widen_vectors};
+use super::{queue::Queue, receipts::Receipts, timing::Stamps, tuning::Tuning};
 use crate::ranks::Ranks;
 
-const NO_ADAPTER: &str = "no Vulkan, Metal or DX12 adapter was found. Install your GPU's driver, \
-    or on Linux without a GPU Mesa's lavapipe: `apt install mesa-vulkan-drivers libvulkan1`, \
-    `dnf install mesa-vulkan-drivers`, or `scripts/demo` in a checkout, which does it for you";
+/// What our kernels or a caller's own may use, where the adapter has it.
+const OPTIONAL_FEATURES: wgpu::Features = wgpu::Features::TIMESTAMP_QUERY
+    .union(wgpu::Features::SHADER_F64)
+    .union(wgpu::Features::SHADER_F16)
+    .union(wgpu::Features::SHADER_INT64)
+    .union(wgpu::Features::SUBGROUP);
 
 /// Where kernels keep the data that they reuse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -39,7 +43,7 @@ pub enum Precision {
 /// How to open a device. The default is the fastest adapter, in f32.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Part of an adapter's name, in any letter case.
+    /// An index among [`adapters`](super::adapters), or part of a name in any letter case.
     pub adapter: Option<String>,
     /// The arithmetic of networks.
     pub precision: Precision,
@@ -55,6 +59,9 @@ pub struct Options {
     pub max_binding: Option<usize>,
     /// Lowers the workgroups per dispatch, so that small tests reach the code that splits them.
     pub max_groups: Option<usize>,
+    /// Drops the submission of this number from a `checked` device, as a system that kills one does,
+    /// so that tests reach the code that notices.
+    pub lost_submission: Option<usize>,
     /// Overrides [`Gpu::activation_budget`].
     pub activation_budget: Option<usize>,
     /// The most bytes that tensors may take. Asking for more counts as running out of memory.
@@ -84,7 +91,11 @@ pub struct AdapterSummary {
 }
 
 impl AdapterSummary {
-    fn of(adapter: &wgpu::Adapter) -> Self {
+    pub(super) fn is_on(&self, backend: wgpu::Backend) -> bool {
+        self.backend == format!("{backend:?}")
+    }
+
+    pub(super) fn of(adapter: &wgpu::Adapter) -> Self {
         let info = adapter.get_info();
         Self {
             name: info.name,
@@ -103,26 +114,6 @@ impl std::fmt::Display for AdapterSummary {
     }
 }
 
-/// The machine's adapters, the default first. Having none is an error that says how to get one.
-pub fn adapters() -> Result<Vec<AdapterSummary>> {
-    Ok(fastest_first()?.iter().map(AdapterSummary::of).collect())
-}
-
-fn fastest_first() -> Result<Vec<wgpu::Adapter>> {
-    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
-    descriptor.flags = wgpu::InstanceFlags::empty();
-    let instance = wgpu::Instance::new(descriptor.with_env());
-    let mut found = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all()));
-    ensure!(!found.is_empty(), NO_ADAPTER);
-    found.sort_by_key(|adapter| match adapter.get_info().device_type {
-        wgpu::DeviceType::DiscreteGpu => 0,
-        wgpu::DeviceType::IntegratedGpu => 1,
-        wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => 2,
-        wgpu::DeviceType::Cpu => 3,
-    });
-    Ok(found)
-}
-
 fn nominal_speed(kind: wgpu::DeviceType, ranks: Ranks) -> f64 {
     match kind {
         // A launcher binds each rank to a few cores, which must not change the network that is chosen.
@@ -132,18 +123,11 @@ fn nominal_speed(kind: wgpu::DeviceType, ranks: Ranks) -> f64 {
     }
 }
 
-fn request(options: &Options) -> Result<(wgpu::Adapter, wgpu::Device, wgpu::Queue)> {
-    let wanted = options.adapter.clone().unwrap_or_default();
-    let mut found = fastest_first()?;
-    found.retain(|adapter| adapter.get_info().name.to_lowercase().contains(&wanted.to_lowercase()));
-    let kind =
-        |adapter: &wgpu::Adapter| (adapter.get_info().device_type, adapter.get_info().backend);
-    let best = found.first().map(kind).with_context(|| {
-        format!("no adapter's name contains '{wanted}'; `fieldwright devices` lists them")
-    })?;
-    found.retain(|adapter| kind(adapter) == best);
-    let adapter = found.swap_remove(options.ranks.local % found.len());
-    let summary = AdapterSummary::of(&adapter);
+pub(super) fn request(
+    adapter: &wgpu::Adapter,
+    summary: &AdapterSummary,
+    options: &Options,
+) -> Result<(wgpu::Device, wgpu::Queue)> {
     let mut descriptor = wgpu::DeviceDescriptor::default();
     let has_units = summary.matrix_units.is_some() && !options.baseline;
     ensure!(
@@ -152,20 +136,17 @@ fn request(options: &Options) -> Result<(wgpu::Adapter, wgpu::Device, wgpu::Queu
     );
     if !options.baseline {
         descriptor.required_limits = adapter.limits();
-        let mut wanted = wgpu::Features::SHADER_F64 | wgpu::Features::TIMESTAMP_QUERY;
+        let mut wanted = OPTIONAL_FEATURES;
         let gains = options.precision == Precision::Fastest && !summary.is_cpu;
         if has_units && (gains || options.precision == Precision::Mixed) {
             wanted |= MATRIX_FEATURES;
             // SAFETY: each kernel that uses the matrix units is first checked against the plain one.
             descriptor.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
         }
-        let is_lavapipe = summary.is_cpu && adapter.get_info().backend == wgpu::Backend::Vulkan;
-        wanted.set(wgpu::Features::SHADER_INT64, is_lavapipe);
         descriptor.required_features = adapter.features() & wanted;
     }
-    let (raw, queue) = pollster::block_on(adapter.request_device(&descriptor))
-        .with_context(|| format!("cannot open {summary}; try another with --adapter"))?;
-    Ok((adapter, raw, queue))
+    pollster::block_on(adapter.request_device(&descriptor))
+        .with_context(|| format!("cannot open {summary}; try another with --adapter"))
 }
 
 impl Gpu {
@@ -176,13 +157,27 @@ impl Gpu {
 
     /// Opens an adapter as `options` say.
     pub fn open(options: Options) -> Result<Self> {
-        let (opened, thread_name) = affinity::marking_threads(|| request(&options));
-        let (adapter, raw, queue) = opened?;
-        let summary = AdapterSummary::of(&adapter);
+        widen_vectors();
+        let (opened, thread_name) = affinity::marking_threads(|| {
+            let adapter = choose(&options)?;
+            let summary = AdapterSummary::of(&adapter);
+            request(&adapter, &summary, &options).map(|device| (adapter, summary, device))
+        });
+        let (adapter, summary, device) = opened?;
         if summary.is_cpu {
             affinity::spread_threads(&thread_name);
         }
+        Self::assemble(&adapter, summary, device, options)
+    }
 
+    pub(super) fn assemble(
+        adapter: &wgpu::Adapter,
+        summary: AdapterSummary,
+        (raw, queue): (wgpu::Device, wgpu::Queue),
+        options: Options,
+    ) -> Result<Self> {
+        let info = adapter.get_info();
+        let is_stand_in = info.backend == wgpu::Backend::Noop;
         let failure = Arc::new(OnceLock::new());
         let (on_error, on_loss) = (failure.clone(), failure.clone());
         raw.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
@@ -203,22 +198,25 @@ impl Gpu {
                 limits.max_compute_workgroups_per_dimension as usize,
                 options.max_groups,
             ),
-            lanes: adapter.get_info().subgroup_min_size.clamp(8, 16) as usize,
-            nominal_speed: options
-                .ranks
-                .agreed(nominal_speed(adapter.get_info().device_type, options.ranks))?,
+            lanes: info.subgroup_min_size.clamp(8, 16) as usize,
+            nominal_speed: options.ranks.agreed(nominal_speed(info.device_type, options.ranks))?,
+            // A stand-in does nothing, in no time.
+            speed: is_stand_in.then_some(f64::INFINITY).into(),
+            is_stand_in,
             workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
             max_team: limits
                 .max_compute_invocations_per_workgroup
                 .min(limits.max_compute_workgroup_size_x) as usize,
             matrix_units: summary.matrix_units.filter(|_| raw.features().contains(MATRIX_FEATURES)),
-            dedicated_memory: dedicated_memory(&adapter),
+            dedicated_memory: dedicated_memory(adapter),
             queue: Queue::new(&raw, queue).into(),
             recording: Default::default(),
+            receipts: (options.checked || info.backend == wgpu::Backend::Metal)
+                .then(|| Receipts::new(&raw)),
             staging: Default::default(),
             stamps: Stamps::new(&raw),
             times: Default::default(),
-            tuning: Tuning::open(&summary).into(),
+            tuning: if is_stand_in { Tuning::default() } else { Tuning::open(&summary) }.into(),
             pipelines: Default::default(),
             pool: Default::default(),
             exhaustion: Default::default(),

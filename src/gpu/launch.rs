@@ -44,9 +44,28 @@ pub struct Launch {
 }
 
 impl Gpu {
-    /// Starts a call of `shader`, compiling it on first use.
+    /// Starts a call of `shader`, compiling it on first use. It runs with bounds checks.
     pub fn launch(&self, shader: Shader) -> Launch {
-        let pipeline = self.pipeline(shader);
+        self.launch_of(self.pipeline(shader, true))
+    }
+
+    /// The same without bounds checks or bounds on loops, which can be twice as fast.
+    ///
+    /// # Safety
+    /// With the buffers and parameters that the call is given, every index must be in bounds and
+    /// every loop must end.
+    pub unsafe fn launch_unchecked(&self, shader: Shader) -> Launch {
+        self.launch_of(self.pipeline(shader, false))
+    }
+
+    /// For the engine's operations, which check their operands' shapes and types first.
+    pub(crate) fn launch_own(&self, shader: Shader) -> Launch {
+        // SAFETY: our templates keep within the sizes that they are told, and `selftest` runs each
+        // on poisoned buffers with guards at their ends.
+        unsafe { self.launch_unchecked(shader) }
+    }
+
+    fn launch_of(&self, pipeline: Rc<Pipeline>) -> Launch {
         let buffers = vec![None; pipeline.buffers.len()];
         Launch {
             gpu: self.clone(),
@@ -65,21 +84,15 @@ impl Launch {
         let Some(slot) = self.pipeline.params.iter().find(|slot| slot.name == name) else {
             panic!("{} has no parameter {name}", self.pipeline.shader.file)
         };
-        let places = self.params[slot.offset..].chunks_exact_mut(slot.scalar.width.into());
-        for (place, value) in places.zip(value.components()) {
-            match slot.scalar {
-                naga::Scalar::U32 => place.copy_from_slice(&(value as u32).to_ne_bytes()),
-                naga::Scalar::I32 => place.copy_from_slice(&(value as i32).to_ne_bytes()),
-                naga::Scalar::F32 => place.copy_from_slice(&(value as f32).to_ne_bytes()),
-                _ => place.copy_from_slice(&value.to_ne_bytes()),
-            }
-        }
+        slot.write(&mut self.params, value.components());
         self
     }
 
     /// Binds a storage buffer, unless this variant has no use for it.
     pub fn bind(mut self, name: &str, buffer: &impl AsRef<Buffer>) -> Self {
         if let Some(index) = self.pipeline.buffers.iter().position(|slot| slot.name == name) {
+            let is_here = Rc::ptr_eq(&buffer.as_ref().gpu().0, &self.gpu.0);
+            assert!(is_here, "the buffer {name} is on another device");
             self.buffers[index] = Some(buffer.as_ref().clone());
         }
         self
@@ -120,24 +133,32 @@ impl Launch {
         let blocks = self.blocks();
         let bytes: usize = self.buffers.iter().flatten().map(Buffer::bytes).sum();
         // Moving a byte takes about as long as ten operations.
-        let work_per_group = (self.work + 10.0 * bytes as f64) / count as f64;
-        // Fewer workgroups than this would leave processors idle.
-        let enough = if gpu.summary().is_cpu { 64 } else { 1024 };
+        let work = self.work + 10.0 * bytes as f64;
+        gpu.expect(work + gpu.pending_work());
+        let is_watched = !gpu.summary().is_cpu;
+        if is_watched && count > 0 && self.work / count as f64 > gpu.submission_work() {
+            let file = self.pipeline.shader.file;
+            return gpu.fail(format!(
+                "one workgroup of {file} would outlast the system's watchdog; use a smaller grid, \
+                 a faster device, or a software adapter"
+            ));
+        }
+        let work_per_group = work / count as f64;
         let affordable = (gpu.submission_work() / work_per_group) as usize;
-        let most = affordable.max(enough).min(self.most_groups);
+        // Without a watchdog, cutting finer would only leave processors idle.
+        let most = affordable.max(if is_watched { 1 } else { 256 }).min(self.most_groups);
         for first in (0..count).step_by(most) {
             self = self.set("first_group", first);
             let groups = most.min(count - first);
-            let dispatch = Dispatch {
-                pipeline: self.pipeline.clone(),
-                blocks: blocks.clone(),
-                params: self.params,
-                groups: groups as u32,
-                work: work_per_group * groups as f64,
-            };
+            let dispatch = self.dispatch(blocks.clone(), groups, work_per_group * groups as f64);
             gpu.add_to_recording(&dispatch, &self.buffers);
             gpu.enqueue(dispatch);
         }
+    }
+
+    pub(super) fn dispatch(&self, blocks: Rc<[Block]>, groups: usize, work: f64) -> Dispatch {
+        let (pipeline, groups) = (self.pipeline.clone(), [groups as u32, 1, 1]);
+        Dispatch { pipeline, blocks, params: self.params, bind_groups: None, groups, work }
     }
 
     fn blocks(&self) -> Rc<[Block]> {

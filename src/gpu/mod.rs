@@ -6,17 +6,24 @@
 mod abilities;
 mod adapter;
 mod affinity;
+mod choice;
 mod exhaustion;
+mod grants;
 mod launch;
 mod pipeline;
 mod pool;
 mod queue;
+mod receipts;
 mod recording;
 mod shader;
+mod speed;
+mod stand_in;
+mod standalone;
 mod timing;
 mod transfer;
 mod translate;
 mod tuning;
+mod vector_width;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
@@ -24,13 +31,17 @@ use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
 pub use abilities::MatrixUnits;
-pub use adapter::{AdapterSummary, Options, Precision, Tiling, adapters};
+pub use adapter::{AdapterSummary, Options, Precision, Tiling};
+pub use choice::adapters;
+pub use grants::Card;
 pub use launch::{Launch, Param};
 pub use pool::Buffer;
 pub(crate) use recording::Recording;
 pub use shader::Shader;
+pub use standalone::{Binding, Standalone};
 pub use timing::KernelTime;
 pub use translate::{Target, translate};
+pub use vector_width::widen_vectors;
 
 /// An open device. Clones are cheap and share it.
 #[derive(Clone)]
@@ -44,14 +55,19 @@ struct Device {
     max_groups: usize,
     lanes: usize,
     nominal_speed: f64,
+    /// Operations per second, once they have been measured.
+    speed: Cell<Option<f64>>,
+    is_stand_in: bool,
     workgroup_bytes: usize,
     max_team: usize,
     matrix_units: Option<MatrixUnits>,
     dedicated_memory: Option<usize>,
-    pipelines: RefCell<HashMap<Shader, Rc<pipeline::Pipeline>>>,
+    /// By variant, and by whether it has run-time checks.
+    pipelines: RefCell<HashMap<(Shader, bool), Rc<pipeline::Pipeline>>>,
     pool: RefCell<pool::Pool>,
     queue: RefCell<queue::Queue>,
     recording: RefCell<Option<Recording>>,
+    receipts: Option<receipts::Receipts>,
     staging: OnceCell<wgpu::Buffer>,
     stamps: Option<timing::Stamps>,
     times: RefCell<timing::Times>,
@@ -139,9 +155,14 @@ impl Gpu {
         self.0.options.activation_budget.unwrap_or(share.max(least))
     }
 
-    /// Every shader variant compiled so far.
+    /// Every shader variant compiled so far, with what this device adds to its defines.
     pub fn compiled(&self) -> Vec<Shader> {
-        self.0.pipelines.borrow().keys().cloned().collect()
+        self.0.pipelines.borrow().values().map(|pipeline| pipeline.shader.clone()).collect()
+    }
+
+    /// How many dispatches have used the matrix units. Where those cannot be used, f32 is.
+    pub fn matrix_dispatches(&self) -> usize {
+        self.0.queue.borrow().matrix_dispatches
     }
 
     fn fail(&self, cause: String) {

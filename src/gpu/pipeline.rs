@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use naga::{AddressSpace, StorageAccess, TypeInner, valid::Capabilities};
+use naga::{AddressSpace, Handle, StorageAccess, Type, TypeInner, valid::Capabilities};
 
 use super::{Gpu, Shader, Tiling, queue::PARAMS_BYTES};
 
@@ -12,6 +12,7 @@ pub(super) struct Pipeline {
     pub raw: wgpu::ComputePipeline,
     pub layout: wgpu::BindGroupLayout,
     pub workgroup_size: usize,
+    pub uses_matrix_units: bool,
     /// The storage buffers that this variant uses.
     pub buffers: Vec<BufferSlot>,
     /// The members of its `Params` struct.
@@ -24,62 +25,111 @@ pub(super) struct BufferSlot {
     read_only: bool,
 }
 
+#[derive(Clone, Debug)]
 pub(super) struct ParamSlot {
     pub name: String,
-    pub offset: usize,
-    pub scalar: naga::Scalar,
+    /// How many numbers it has room for.
+    pub count: usize,
+    offset: usize,
+    scalar: naga::Scalar,
+}
+
+impl ParamSlot {
+    /// Stores `values` as the member's own type, among the `bytes` of its struct.
+    pub fn write(&self, bytes: &mut [u8], values: impl Iterator<Item = f64>) {
+        let places = bytes[self.offset..].chunks_exact_mut(self.scalar.width.into());
+        for (place, value) in places.zip(values) {
+            match self.scalar {
+                naga::Scalar::U32 => place.copy_from_slice(&(value as u32).to_ne_bytes()),
+                naga::Scalar::I32 => place.copy_from_slice(&(value as i32).to_ne_bytes()),
+                naga::Scalar::F16 => {
+                    place.copy_from_slice(&half::f16::from_f64(value).to_ne_bytes())
+                }
+                naga::Scalar::F32 => place.copy_from_slice(&(value as f32).to_ne_bytes()),
+                naga::Scalar::F64 => place.copy_from_slice(&value.to_ne_bytes()),
+                _ => place.copy_from_slice(&(value as i64).to_ne_bytes()),
+            }
+        }
+    }
 }
 
 impl Gpu {
-    pub(super) fn pipeline(&self, shader: Shader) -> Rc<Pipeline> {
+    pub(super) fn pipeline(&self, shader: Shader, is_checked: bool) -> Rc<Pipeline> {
         let mut pipelines = self.0.pipelines.borrow_mut();
         let id = pipelines.len();
-        pipelines.entry(shader).or_insert_with_key(|shader| self.compile(shader, id).into()).clone()
+        let compile = |(shader, is_checked): &_| self.compile(shader, *is_checked, id).into();
+        pipelines.entry((shader, is_checked)).or_insert_with_key(compile).clone()
     }
 
-    fn compile(&self, shader: &Shader, id: usize) -> Pipeline {
-        // See `values.wgsl`.
-        let paired = self.tiling() == Tiling::Registers
+    /// `shader` with the defines that depend on the device alone.
+    fn specialised(&self, shader: &Shader) -> Shader {
+        let (summary, mut variant) = (self.summary(), shader.clone());
+        let is_lavapipe = summary.is_cpu
+            && summary.is_on(wgpu::Backend::Vulkan)
             && self.0.raw.features().contains(wgpu::Features::SHADER_INT64);
-        let mut variant = shader.clone();
-        variant.defines["paired"] = paired.into();
-        let source = variant.source();
+        // See `values.wgsl`.
+        variant.defines["paired"] = (is_lavapipe && self.tiling() == Tiling::Registers).into();
+        variant.defines["metal"] = summary.is_on(wgpu::Backend::Metal).into();
+        variant
+    }
 
+    fn compile(&self, shader: &Shader, is_checked: bool, id: usize) -> Pipeline {
+        let shader = self.specialised(shader);
+        let source = shader.source();
         let (module, info) =
             shader.parse(&source, Capabilities::all()).unwrap_or_else(|bug| panic!("{bug}"));
         let (buffers, params) = reflect(&module, &info);
 
-        let device = &self.0.raw;
-        let label = Some(shader.file);
-        let layout = bind_group_layout(device, &buffers);
-        let checks = if self.0.options.checked || shader.text.is_some() {
-            wgpu::ShaderRuntimeChecks::checked()
-        } else {
-            wgpu::ShaderRuntimeChecks::unchecked()
-        };
-        let descriptor =
-            wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
-        // SAFETY: only our own templates go unchecked. They clamp their indices and bound their
-        // loops, and `selftest` runs each of them with the checks on.
-        let compiled = unsafe { device.create_shader_module_trusted(descriptor, checks) };
-        let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label,
-            layout: Some(&device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
-                label,
-                bind_group_layouts: &[Some(&layout)],
-                immediate_size: 0,
-            })),
-            module: &compiled,
-            entry_point: None,
-            compilation_options: wgpu::PipelineCompilationOptions {
-                constants: &[],
-                zero_initialize_workgroup_memory: false,
-            },
-            cache: None,
+        let layout = bind_group_layout(&self.0.raw, &buffers);
+        let whole_layout = self.0.raw.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+            label: None,
+            bind_group_layouts: &[Some(&layout)],
+            immediate_size: 0,
         });
+        let options = wgpu::PipelineCompilationOptions {
+            zero_initialize_workgroup_memory: false,
+            ..Default::default()
+        };
+        let raw = self.create_pipeline(
+            shader.file,
+            &source,
+            is_checked,
+            Some(&whole_layout),
+            None,
+            options,
+        );
         let workgroup_size = module.entry_points[0].workgroup_size.iter().product::<u32>() as usize;
-        Pipeline { id, shader: shader.clone(), raw, layout, workgroup_size, buffers, params }
+        let uses_matrix_units = uses_matrix_units(&module);
+        Pipeline { id, shader, raw, layout, workgroup_size, uses_matrix_units, buffers, params }
     }
+
+    pub(super) fn create_pipeline(
+        &self,
+        label: &str,
+        source: &str,
+        is_checked: bool,
+        layout: Option<&wgpu::PipelineLayout>,
+        entry_point: Option<&str>,
+        compilation_options: wgpu::PipelineCompilationOptions<'_>,
+    ) -> wgpu::ComputePipeline {
+        let (label, source) = (Some(label), wgpu::ShaderSource::Wgsl(source.into()));
+        let checks = wgpu::ShaderRuntimeChecks::all(is_checked || self.0.options.checked);
+        let descriptor = wgpu::ShaderModuleDescriptor { label, source };
+        // SAFETY: checks are off only for those who called `launch_unchecked` or `without_checks`.
+        let module = &unsafe { self.0.raw.create_shader_module_trusted(descriptor, checks) };
+        self.0.raw.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label,
+            layout,
+            module,
+            entry_point,
+            compilation_options,
+            cache: None,
+        })
+    }
+}
+
+pub(super) fn uses_matrix_units(module: &naga::Module) -> bool {
+    module.types.iter().any(|(_, ty)| matches!(ty.inner, TypeInner::CooperativeMatrix { .. }))
 }
 
 fn reflect(
@@ -89,31 +139,45 @@ fn reflect(
     let (mut buffers, mut params) = (Vec::new(), Vec::new());
     for (handle, global) in module.global_variables.iter() {
         let used = !info.get_entry_point(0)[handle].is_empty();
-        match (global.space, &module.types[global.ty].inner, &global.binding) {
-            (AddressSpace::Storage { access }, _, Some(place)) if used => {
+        match (global.space, &global.binding) {
+            (AddressSpace::Storage { access }, Some(place)) if used => {
                 buffers.push(BufferSlot {
                     name: global.name.clone().unwrap_or_default(),
                     binding: place.binding,
                     read_only: !access.contains(StorageAccess::STORE),
                 });
             }
-            (AddressSpace::Uniform, TypeInner::Struct { members, .. }, _) => {
-                params.extend(members.iter().map(|member| ParamSlot {
-                    name: member.name.clone().unwrap_or_default(),
-                    offset: member.offset as usize,
-                    scalar: scalar_of(module, member.ty),
-                }));
-            }
+            (AddressSpace::Uniform, _) => params.extend(slots_of(module, "params", global.ty)),
             _ => {}
         }
     }
     (buffers, params)
 }
 
-fn scalar_of(module: &naga::Module, ty: naga::Handle<naga::Type>) -> naga::Scalar {
+/// The numbers, vectors and arrays of them in a variable called `name`: its members, or itself.
+pub(super) fn slots_of(module: &naga::Module, name: &str, ty: Handle<Type>) -> Vec<ParamSlot> {
+    let slot = |name: &str, offset: u32, ty: Handle<Type>| {
+        let scalar = scalar_of(module, ty)?;
+        let count = module.types[ty].inner.size(module.to_ctx()) / u32::from(scalar.width);
+        Some(ParamSlot {
+            name: name.into(),
+            count: count as usize,
+            offset: offset as usize,
+            scalar,
+        })
+    };
+    match &module.types[ty].inner {
+        TypeInner::Struct { members, .. } => {
+            members.iter().filter_map(|own| slot(own.name.as_ref()?, own.offset, own.ty)).collect()
+        }
+        _ => slot(name, 0, ty).into_iter().collect(),
+    }
+}
+
+fn scalar_of(module: &naga::Module, ty: Handle<Type>) -> Option<naga::Scalar> {
     match module.types[ty].inner {
         TypeInner::Array { base, .. } => scalar_of(module, base),
-        ref plain => plain.scalar().expect("parameters are scalars, vectors or arrays of them"),
+        ref plain => plain.scalar(),
     }
 }
 

@@ -42,6 +42,11 @@ pub(super) struct Block {
 }
 
 impl Block {
+    /// A buffer that the pool never lends.
+    pub fn apart(raw: wgpu::Buffer) -> Self {
+        Self { raw, id: 0, capacity: 0, last_loan: 0 }
+    }
+
     /// Its key among the idle blocks.
     pub fn place(&self) -> (usize, usize) {
         (self.capacity, self.id)
@@ -109,7 +114,7 @@ impl Gpu {
             self.exhaust(format!("a tensor needs {bytes} bytes and the limit is {limit}"));
         }
         let guard = if self.0.options.checked { GUARD_BYTES } else { 0 };
-        let capacity = size_class(bytes + guard).min(limit);
+        let capacity = size_class(bytes.min(limit) + guard).min(limit);
 
         let mut pool = self.0.pool.borrow_mut();
         pool.loans += 1;
@@ -148,9 +153,8 @@ impl Gpu {
         }
         pool.held_bytes -= capacity;
         self.exhaust(format!("{} MiB are in use", pool.lent_bytes >> 20));
-        // Nothing runs until the work is given up, so this stand-in is never bound.
-        let raw = self.0.queue.borrow().params.clone();
-        Block { raw, id: pool.created, capacity: 0, last_loan: 0 }
+        // Nothing runs until the work is given up, so this one is never bound.
+        Block { id: pool.created, ..Block::apart(self.0.queue.borrow().params.clone()) }
     }
 
     /// A new buffer of `capacity`, if the device has room for the pool to hold `total` with it.

@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::Gpu;
 use super::pipeline::Pipeline;
 use super::pool::Block;
+use super::receipts::RECEIPT_BYTES;
 use super::timing::Stamps;
 
 /// Room for one dispatch's parameters, and an offset that every device accepts.
@@ -23,15 +24,18 @@ pub(super) struct Dispatch {
     pub pipeline: Rc<Pipeline>,
     pub blocks: Rc<[Block]>,
     pub params: [u8; PARAMS_BYTES],
-    pub groups: u32,
+    /// A standalone shader has its own, in place of one that is made from the two above.
+    pub bind_groups: Option<Rc<[wgpu::BindGroup]>>,
+    pub groups: [u32; 3],
     /// Its estimated operations.
     pub work: f64,
 }
 
 pub(super) struct Queue {
     pub raw: wgpu::Queue,
-    /// One slot for each dispatch of a submission.
+    /// One slot for each dispatch of a submission, and for its receipt.
     pub params: wgpu::Buffer,
+    pub matrix_dispatches: usize,
     pending: Vec<Dispatch>,
     pending_work: f64,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
@@ -42,13 +46,14 @@ impl Queue {
     pub fn new(device: &wgpu::Device, raw: wgpu::Queue) -> Self {
         let params = device.create_buffer(&wgpu::BufferDescriptor {
             label: Some("params"),
-            size: (PARAMS_BYTES * DISPATCHES_PER_SUBMISSION) as u64,
+            size: (PARAMS_BYTES * (DISPATCHES_PER_SUBMISSION + 1)) as u64,
             usage: wgpu::BufferUsages::UNIFORM | wgpu::BufferUsages::COPY_DST,
             mapped_at_creation: false,
         });
         Self {
             raw,
             params,
+            matrix_dispatches: 0,
             pending: Vec::new(),
             pending_work: 0.0,
             in_flight: VecDeque::new(),
@@ -95,14 +100,13 @@ impl Queue {
 }
 
 impl Gpu {
-    /// Operations per submission: a quarter of a second on a slow device of each kind, well under a
-    /// display driver's two-second watchdog.
-    pub(super) fn submission_work(&self) -> f64 {
-        if self.summary().is_cpu { 4e9 } else { self.nominal_speed() / 4.0 }
+    pub(super) fn pending_work(&self) -> f64 {
+        self.0.queue.borrow().pending_work
     }
 
     pub(super) fn enqueue(&self, dispatch: Dispatch) {
         let mut queue = self.0.queue.borrow_mut();
+        queue.matrix_dispatches += usize::from(dispatch.pipeline.uses_matrix_units);
         queue.pending_work += dispatch.work;
         queue.pending.push(dispatch);
         let full = queue.pending.len() == DISPATCHES_PER_SUBMISSION
@@ -130,8 +134,13 @@ impl Gpu {
 
     /// Submits `passes` of dispatches, and waits only if the device has fallen far behind.
     pub(super) fn submit(&self, passes: &[&[Dispatch]], stamps: Option<&Stamps>) {
+        let receipt = self.next_receipt();
+        if self.is_to_be_lost() {
+            return;
+        }
         let (device, mut queue) = (&self.0.raw, self.0.queue.borrow_mut());
-        let params = Vec::from_iter(passes.iter().copied().flatten().map(|each| each.params));
+        let all = passes.iter().copied().flatten().chain(&receipt);
+        let params = Vec::from_iter(all.map(|each| each.params));
         queue.raw.write_buffer(&queue.params, 0, params.as_flattened());
         let mut offsets = (0..).step_by(PARAMS_BYTES);
         let mut encoder = device.create_command_encoder(&Default::default());
@@ -140,10 +149,18 @@ impl Gpu {
                 label: None,
                 timestamp_writes: stamps.map(|stamps| stamps.around(number)),
             });
-            for (dispatch, offset) in dispatches.iter().zip(&mut offsets) {
+            // Within one pass, it cannot run before the others.
+            let receipt = receipt.iter().filter(|_| number + 1 == passes.len());
+            for (dispatch, offset) in dispatches.iter().chain(receipt).zip(&mut offsets) {
                 pass.set_pipeline(&dispatch.pipeline.raw);
-                pass.set_bind_group(0, queue.bind_group(device, dispatch), &[offset]);
-                pass.dispatch_workgroups(dispatch.groups, 1, 1);
+                match &dispatch.bind_groups {
+                    None => pass.set_bind_group(0, queue.bind_group(device, dispatch), &[offset]),
+                    Some(own) => (0..).zip(own.iter()).for_each(|(index, group)| {
+                        pass.set_bind_group(index, group, &[]);
+                    }),
+                }
+                let [x, y, z] = dispatch.groups;
+                pass.dispatch_workgroups(x, y, z);
             }
         }
         let submission = queue.raw.submit([encoder.finish()]);
@@ -165,6 +182,10 @@ impl Gpu {
     /// Runs everything recorded and waits for it.
     pub fn wait(&self) -> Result<()> {
         self.flush();
+        if let Some(receipts) = self.0.receipts.as_ref().filter(|_| self.health().is_ok()) {
+            let encoder = self.0.raw.create_command_encoder(&Default::default());
+            return self.download(encoder, &receipts.signed.raw, RECEIPT_BYTES, |_| ());
+        }
         self.block_on(None);
         self.health()
     }

@@ -41,7 +41,7 @@ impl Shader {
     }
 
     /// A kernel of your own, which messages and profiles call `name`. Its `text` is a template, and
-    /// may include those of `shaders/`. It runs with bounds checks.
+    /// may include those of `shaders/`.
     pub fn custom(name: &'static str, text: &'static str, defines: serde_json::Value) -> Self {
         Self { file: name, defines, text: Some(text) }
     }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::pool::{GUARD_BYTES, POISON};
+use super::receipts::RECEIPT_BYTES;
 use super::{Buffer, Gpu};
 
 /// Running out of memory in an upload loses the device, so uploads go in pieces.
@@ -38,7 +39,8 @@ impl Gpu {
             }
             queue.write_buffer(&buffer.block().raw, (index * UPLOAD_BYTES) as u64, piece);
             if piece.len() == UPLOAD_BYTES {
-                self.block_on(queue.submit([]));
+                self.submit(&[&[]], None);
+                self.block_on(None);
             }
         }
     }
@@ -62,6 +64,10 @@ impl Gpu {
         self.forbid_replay();
         self.flush();
         self.health()?;
+        if self.is_stand_in() {
+            let ones = vec![1u32; buffer.bytes().div_ceil(4)];
+            return Ok(bytemuck::pod_collect_to_vec(&ones));
+        }
         let guard = if self.0.options.checked { GUARD_BYTES } else { 0 };
         let size = (buffer.bytes() + guard).clamp(8, buffer.block().capacity);
         let encoder = self.0.raw.create_command_encoder(&Default::default());
@@ -89,18 +95,28 @@ impl Gpu {
                 mapped_at_creation: false,
             })
         };
-        let staging = match size <= KEPT_STAGING_BYTES {
+        let whole = size + RECEIPT_BYTES;
+        let staging = match whole <= KEPT_STAGING_BYTES {
             true => self.0.staging.get_or_init(|| create(KEPT_STAGING_BYTES)).clone(),
-            false => create(size),
+            false => create(whole),
         };
         encoder.copy_buffer_to_buffer(source, 0, &staging, 0, size as u64);
+        if let Some(receipts) = &self.0.receipts {
+            // With a new number, what an earlier read left in `staging` cannot pass.
+            self.submit(&[&[]], None);
+            let (signed, bytes) = (&receipts.signed.raw, RECEIPT_BYTES as u64);
+            encoder.copy_buffer_to_buffer(signed, 0, &staging, size as u64, bytes);
+        }
         self.0.queue.borrow().raw.submit([encoder.finish()]);
-        staging.map_async(wgpu::MapMode::Read, ..size as u64, |_| {});
+        staging.map_async(wgpu::MapMode::Read, ..whole as u64, |_| {});
         self.block_on(None);
         self.health()?;
-        let seen =
-            look(&staging.get_mapped_range(..size as u64).context("cannot read from the device")?);
+        let bytes =
+            staging.get_mapped_range(..whole as u64).context("cannot read from the device")?;
+        self.check_receipt(&bytes[size..]);
+        let seen = look(&bytes[..size]);
+        drop(bytes);
         staging.unmap();
-        Ok(seen)
+        self.health().map(|()| seen)
     }
 }

@@ -92,7 +92,7 @@ impl Adam {
 
     fn launch(&self, file: &'static str, team: usize, wide: bool) -> Launch {
         let defines = json!({ "parts": self.squares.shape()[1], "team": team, "wide": wide });
-        (self.verdict.gpu().launch(Shader::new(file, defines)))
+        (self.verdict.gpu().launch_own(Shader::new(file, defines)))
             .bind("squares", &self.squares)
             .bind("verdict", &self.verdict)
             .set("betas", self.settings.betas)

@@ -6,6 +6,9 @@ use super::gemm::{Epilogue, Operand, Patches};
 use super::strided::View;
 use crate::tensor::Tensor;
 
+/// Kernels add strides and paddings to places in 32 bits.
+const LONGEST_STEP: usize = 1 << 29;
+
 /// How a convolution's window moves along each axis of space.
 #[derive(Clone, Debug)]
 pub struct Window {
@@ -41,7 +44,9 @@ impl Tensor {
         assert!(
             (1..=3).contains(&axes)
                 && [self.shape().len(), kernel.shape().len()] == [axes + 2; 2]
-                && kernel.shape()[axes] == self.channels(),
+                && kernel.shape()[axes] == self.channels()
+                && window.padding.len() == axes
+                && window.stride.iter().chain(&window.padding).all(|&step| step <= LONGEST_STEP),
             "cannot convolve {self:?} with {kernel:?} under {window:?}"
         );
         let (image, taps) =

@@ -134,7 +134,7 @@ impl Tensor {
                     (Shader::new("fft.wgsl", json!({ "run": RUN })), numbers, radix)
                 };
                 let out = x.empty_as(shape);
-                gpu.launch(shader)
+                gpu.launch_own(shader)
                     .bind("x", &x)
                     .bind("roots", &roots)
                     .bind("out", &out)

@@ -39,7 +39,7 @@ impl Halves {
         let exponents = (parts > 1).then(|| x.empty_as(&[blocks, parts]));
         for op in if parts > 1 { &["measures", "rounds"][..] } else { &["both"] } {
             let defines = json!({ "op": op, "team": team, "f16": true, "gelu": gelu });
-            gpu.launch(Shader::new("halves.wgsl", defines))
+            gpu.launch_own(Shader::new("halves.wgsl", defines))
                 .bind("x", x)
                 .bind_some("exponents", exponents.as_ref())
                 .bind("halves", &halves.values)

@@ -50,7 +50,7 @@ impl Tensor {
         let defines =
             json!({ "height": height, "width": width, "together": together, "lanes": lanes });
         let out = self.empty_as(&to);
-        gpu.launch(Shader::new("modes.wgsl", defines))
+        gpu.launch_own(Shader::new("modes.wgsl", defines))
             .bind("matrices", matrices)
             .bind("x", self)
             .bind("out", &out)

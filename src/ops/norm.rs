@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::gpu::{Launch, Shader, Tiling};
-use crate::tensor::Tensor;
+use crate::tensor::{DType, Tensor};
 
 /// Added to the variance, as in PyTorch.
 const EPSILON: f64 = 1e-5;
@@ -60,6 +60,7 @@ impl Sets {
             matches!(modulation.dims(), [n, c] if (n == 1 || n == samples) && c == 2 * channels),
             "cannot modulate {x:?} with {modulation:?}"
         );
+        assert_eq!([x.dtype(), modulation.dtype()], [DType::F32; 2], "normalisation takes f32");
         let rows = x.size() / (samples * channels * grid[0]);
         let vector = if (channels / grid[1]).is_multiple_of(4) { 4 } else { 1 };
         let width = channels / grid[1] / vector;
@@ -96,7 +97,7 @@ impl Sets {
         });
         let channels = self.width * self.grid[1];
         let shared = self.modulation.shape()[0] == 1;
-        (self.x.gpu().launch(Shader::new(file, defines)))
+        (self.x.gpu().launch_own(Shader::new(file, defines)))
             .bind("x", &self.x)
             .bind("modulation", &self.modulation)
             .set("rows", self.rows)

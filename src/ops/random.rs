@@ -65,7 +65,7 @@ impl Random {
                 && (axes, strengths.size()) == (extents.len(), samples),
             "{pyramid:?} does not fit {shape:?}"
         );
-        (out.gpu().launch(Shader::new("pyramid.wgsl", json!({ "axes": axes }))))
+        (out.gpu().launch_own(Shader::new("pyramid.wgsl", json!({ "axes": axes }))))
             .bind("key", &self.buffer)
             .bind("places", places)
             .bind("strengths", strengths)
@@ -93,7 +93,7 @@ impl Random {
         let gpu = self.buffer.gpu();
         let out = Tensor::empty(gpu, shape, DType::F32);
         let elements = out.size() / shape[0];
-        gpu.launch(Shader::new("random.wgsl", json!({ "normal": normal })))
+        gpu.launch_own(Shader::new("random.wgsl", json!({ "normal": normal })))
             .bind("key", &self.buffer)
             .bind("out", &out)
             .set("samples", shape[0])

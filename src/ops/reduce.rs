@@ -29,7 +29,7 @@ fn sum_middle(mut x: Tensor, outer: usize, mut length: usize, inner: usize) -> T
         let count = outer * parts * columns;
         let defines = json!({ "dtype": x.dtype(), "wide": wide, "across": across, "down": down });
         x.gpu()
-            .launch(Shader::new("reduce.wgsl", defines))
+            .launch_own(Shader::new("reduce.wgsl", defines))
             .bind("x", &x)
             .bind("out", &out)
             .set("count", count)

@@ -56,7 +56,7 @@ impl Factor {
         let all_items = if even { inner / 2 } else { inner };
         let items = if all_items.is_multiple_of(4) { 4 } else { 1 };
         let count = outer * self.rows * all_items / items;
-        (x.gpu().launch(Shader::new("sparse.wgsl", json!({ "even": even, "items": items }))))
+        (x.gpu().launch_own(Shader::new("sparse.wgsl", json!({ "even": even, "items": items }))))
             .bind("starts", &self.starts)
             .bind("entries", &self.entries)
             .bind("x", x)

@@ -96,7 +96,7 @@ impl<'a> View<'a> {
             "rank": walk.rank,
             "vectors": { "a": a, "b": b, "c": c, "out": out },
         });
-        let mut launch = self.tensor.gpu().launch(Shader::new("elementwise.wgsl", defines));
+        let mut launch = self.tensor.gpu().launch_own(Shader::new("elementwise.wgsl", defines));
         for (name, input) in ["a_in", "b_in", "c_in"].into_iter().zip(inputs) {
             launch = launch.bind(name, input.tensor);
         }

@@ -137,7 +137,7 @@ impl Run {
     fn launch(&self, kernel: Kernel, flags: &[(&str, bool)], groups: usize) -> Launch {
         let (gpu, (shader, slots)) =
             (self.intervals.gpu(), self.engine.lowered.shader(kernel, flags));
-        let mut launch = gpu.launch(shader);
+        let mut launch = gpu.launch_own(shader);
         if let Some(slots) = slots {
             let values = slots * self.output_shape[2..].iter().product::<usize>();
             let room = SCRATCH_BYTES[usize::from(!gpu.summary().is_cpu)].min(gpu.max_binding());

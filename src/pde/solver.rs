@@ -147,6 +147,7 @@ impl Solver {
     /// The same solver with other coefficients, which may be on a tape.
     pub fn with_coefficients(&self, coefficients: &Tensor) -> Self {
         assert_eq!(coefficients.shape(), self.coefficients.shape(), "one coefficient per term");
+        assert_eq!(coefficients.dtype(), self.coefficients.dtype(), "the coefficients' type");
         Self { coefficients: coefficients.clone(), ..self.clone() }
     }
 
@@ -185,6 +186,12 @@ impl Solver {
     ) -> Result<(Solution, Tensor)> {
         let given = directions.states.or(directions.coefficients).expect("no directions given");
         let count = given.shape()[0];
+        let fits = |(tangents, of): (Option<&Tensor>, &Tensor)| {
+            let shape = [&[count], of.shape()].concat();
+            tangents.is_none_or(|own| (own.shape(), own.dtype()) == (&shape, of.dtype()))
+        };
+        let pairs = [(directions.states, states), (directions.coefficients, &self.coefficients)];
+        assert!(pairs.into_iter().all(fits), "the directions do not fit {states:?}");
         let coefficients =
             self.embedding.coefficients(self.coefficients.detach() * &self.per_spacing, 1.0);
         let states = &self.embed(states, times);
@@ -218,6 +225,7 @@ impl Solver {
     fn embed(&self, states: &Tensor, times: &[Vec<f64>]) -> Tensor {
         assert_eq!(states.shape()[1..], self.frame_shape, "states do not fit the solver's grid");
         assert_eq!(states.dtype(), self.coefficients.dtype(), "states and solver differ in type");
+        assert!(times.iter().all(|own| own.len() == times[0].len()), "jobs differ in outputs");
         let starts = times.iter().cycle().take(states.shape()[0]).map(|times| times[0]);
         self.embedding.embed(states, Some(&Vec::from_iter(starts)))
     }

@@ -42,10 +42,16 @@ pub struct Tensor {
     trace: Option<tape::Trace>,
 }
 
+/// A product that wrapped round would let kernels run past a small buffer.
+fn elements_in(shape: &[usize]) -> usize {
+    let size = shape.iter().try_fold(1usize, |size, &extent| size.checked_mul(extent));
+    size.unwrap_or_else(|| panic!("the shape {shape:?} is too large"))
+}
+
 impl Tensor {
     /// A tensor with unspecified contents, for a kernel to fill.
     pub fn empty(gpu: &Gpu, shape: &[usize], dtype: DType) -> Self {
-        let buffer = gpu.allocate(shape.iter().product::<usize>() * dtype.bytes());
+        let buffer = gpu.allocate(elements_in(shape).saturating_mul(dtype.bytes()));
         Self { buffer, shape: shape.to_vec(), dtype, trace: None }
     }
 
@@ -69,7 +75,7 @@ impl Tensor {
 
     /// Uploads elements in the machine's byte order.
     pub fn from_bytes(gpu: &Gpu, shape: &[usize], dtype: DType, bytes: &[u8]) -> Self {
-        let size = shape.iter().product::<usize>() * dtype.bytes();
+        let size = elements_in(shape).saturating_mul(dtype.bytes());
         assert_eq!(bytes.len(), size, "the values do not fill shape {shape:?}");
         Self { buffer: gpu.upload(bytes), shape: shape.to_vec(), dtype, trace: None }
     }
@@ -126,11 +132,7 @@ impl Tensor {
 
     /// The same elements under another shape. Free in both directions.
     pub fn reshape(&self, shape: &[usize]) -> Self {
-        assert_eq!(
-            self.size(),
-            shape.iter().product::<usize>(),
-            "cannot reshape {self:?} to {shape:?}"
-        );
+        assert_eq!(self.size(), elements_in(shape), "cannot reshape {self:?} to {shape:?}");
         Self { shape: shape.to_vec(), ..self.clone() }
     }
 

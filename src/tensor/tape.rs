@@ -7,13 +7,14 @@
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
-use super::Tensor;
+use super::{DType, Tensor};
 
 /// From the gradient of an operation's result, and which inputs need one, to their gradients.
 type Rule = Box<dyn FnOnce(Tensor, &[bool]) -> Vec<Option<Tensor>>>;
 
 struct Node {
     shape: Vec<usize>,
+    dtype: DType,
     /// The node of each input that is being differentiated.
     inputs: Vec<Option<usize>>,
     /// Watched tensors have none.
@@ -61,7 +62,7 @@ impl Tape {
     fn append(&self, tensor: Tensor, inputs: Vec<Option<usize>>, rule: Option<Rule>) -> Tensor {
         let mut nodes = self.0.borrow_mut();
         let trace = Trace { tape: Rc::downgrade(&self.0), node: nodes.len() };
-        nodes.push(Node { shape: tensor.shape.clone(), inputs, rule });
+        nodes.push(Node { shape: tensor.shape.clone(), dtype: tensor.dtype, inputs, rule });
         Tensor { trace: Some(trace), ..tensor }
     }
 
@@ -95,9 +96,10 @@ impl Tape {
         drop(self);
 
         // Popping a node frees the activations that its rule kept.
-        while let Some(Node { shape, inputs, rule }) = nodes.pop() {
+        while let Some(Node { shape, dtype, inputs, rule }) = nodes.pop() {
             let Some(rule) = rule else { continue };
             let Some(gradient) = gradients[nodes.len()].take() else { continue };
+            assert_eq!(gradient.dtype, dtype, "a result and its gradient differ in type");
             let needed: Vec<bool> = inputs.iter().map(Option::is_some).collect();
             for pair in inputs.into_iter().zip(rule(gradient.reshape(&shape), &needed)) {
                 let (Some(input), Some(part)) = pair else { continue };

@@ -41,7 +41,7 @@ pub(super) fn attend(qkv: &Tensor, heads: usize) -> Tensor {
         let gpu = log_totals.gpu();
         let units = gpu.matrix_units().expect("the device has matrix units");
         let defines = json!({ "op": op, "units": units, "quads": depth / 4 });
-        bind(gpu.launch(Shader::new("attention/cooperative.wgsl", defines)))
+        bind(gpu.launch_own(Shader::new("attention/cooperative.wgsl", defines)))
             .bind("qkv", &halves.values)
             .bind("qkv_units", &halves.units)
             .bind("log_totals", &log_totals)

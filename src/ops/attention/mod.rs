@@ -5,7 +5,7 @@ mod cooperative;
 use serde_json::json;
 
 use crate::gpu::{Launch, Shader, Tiling};
-use crate::tensor::Tensor;
+use crate::tensor::{DType, Tensor};
 
 /// The numbers that a tile may hold: all the workgroup memory that every device has.
 const TILE_VALUES: usize = 4096;
@@ -39,7 +39,7 @@ impl Heads {
             "queries": queries,
             "relative": self.relative.is_some(),
         });
-        bind(gpu.launch(Shader::new(file, defines)))
+        bind(gpu.launch_own(Shader::new(file, defines)))
             .bind("qkv", &self.qkv)
             .bind_some("relative", self.relative.as_ref())
             .set("tokens", tokens)
@@ -87,6 +87,7 @@ impl Tensor {
     pub fn attention(&self, heads: usize, distances: Option<&Tensor>) -> Tensor {
         let [samples, tokens, width] = self.dims();
         assert!(width.is_multiple_of(12 * heads), "{self:?} does not hold {heads} heads");
+        assert_eq!(self.dtype(), DType::F32, "attention takes f32");
         if distances.is_none() && cooperative::is_usable(self.gpu(), tokens, width / (3 * heads)) {
             return cooperative::attend(self, heads);
         }

@@ -110,7 +110,7 @@ impl<'a> Product<'a> {
         defines["has_bias"] = bias.is_some().into();
         defines["has_residual"] = residual.is_some().into();
         let slices = k.div_ceil(self.slice_depth());
-        gpu.launch(Shader::new(tile.kernel.file(), defines))
+        gpu.launch_own(Shader::new(tile.kernel.file(), defines))
             .bind("a", self.a)
             .bind("b", self.b)
             .bind_some("a_units", self.a.units())
