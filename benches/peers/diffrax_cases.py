@@ -98,7 +98,7 @@ def time_case(program: str, name: str) -> None:
 
     step = jax.jit(jax.value_and_grad(loss))
     device = f"{diffrax.__version__} on {jax.devices()[0].device_kind}"
-    report(name, "diffrax", device, lambda: step(noisy)[1].block_until_ready())
+    report(name, "diffrax", device, [lambda: step(noisy)[1].block_until_ready()])
 
 
 if __name__ == "__main__":

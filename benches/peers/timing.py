@@ -3,7 +3,7 @@
 import json
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 CALLS = 5
 SECONDS = 1.0
@@ -15,15 +15,26 @@ def split(name: str) -> tuple[str, list[int]]:
     return (family, [int(size) for size in last.split("x")]) if last[0].isdigit() else (name, [])
 
 
-def report(name: str, peer: str, device: str, call: Callable[[], object]) -> None:
-    """Prints a JSON line with the median time of `call`, which must wait for its device."""
-    call()
-    call()
+def times_of(call: Callable[[], object], least: int) -> list[float]:
     began = time.perf_counter()
     times: list[float] = []
-    while len(times) < CALLS or time.perf_counter() - began < SECONDS:
+    while len(times) < least or time.perf_counter() - began < SECONDS:
         clock = time.perf_counter()
         call()
         times.append(time.perf_counter() - clock)
-    case = {"name": name, "peer": peer, "device": device, "seconds": statistics.median(times)}
-    print(json.dumps(case), flush=True)
+    return times
+
+
+def median_seconds(call: Callable[[], object]) -> float:
+    """`call` must wait for its device. It first compiles, then fills caches and raises clocks."""
+    call()
+    times_of(call, 1)
+    return statistics.median(times_of(call, CALLS))
+
+
+def report(name: str, peer: str, device: str, calls: Iterable[Callable[[], object]]) -> None:
+    """Prints a JSON line with the time of the fastest of `calls`, which do the same work."""
+    seconds = min(map(median_seconds, calls))
+    print(
+        json.dumps({"name": name, "peer": peer, "device": device, "seconds": seconds}), flush=True
+    )

@@ -3,7 +3,7 @@
 Usage: torch_cases.py MODE CASE...
 
 MODE is `default`, `strict` (no TF32) or `compiled` (torch.compile, and on a GPU bfloat16 autocast
-and cuDNN's own tuning).
+and cuDNN's own tuning). Images are timed with their channels last and first, and the faster counts.
 """
 
 import sys
@@ -59,6 +59,11 @@ def network(name: str, sizes: list[int]) -> tuple[nn.Module, list[int]]:
     return DiT([sizes[1], 16], 12, width, width // 64), [*sizes, 16]
 
 
+def laid_out(tensor: Tensor, channels_last: bool) -> Tensor:
+    formats = {4: torch.channels_last, 5: torch.channels_last_3d} if channels_last else {}
+    return tensor.contiguous(memory_format=formats.get(tensor.ndim, torch.contiguous_format))
+
+
 def prepared(function: Function, compiled: bool) -> Function:
     if not compiled:
         return function
@@ -67,24 +72,27 @@ def prepared(function: Function, compiled: bool) -> Function:
     return torch.compile(reduced(function))
 
 
-def operation_call(family: str, sizes: list[int], compiled: bool) -> Call:
+def operation_call(family: str, sizes: list[int], compiled: bool, channels_last: bool) -> Call:
     backward = family.endswith("-backward")
     function, shapes = operation(family.removesuffix("-backward"), sizes)
     function = prepared(function, compiled)
-    inputs = [torch.randn(*shape, device=DEVICE, requires_grad=backward) for shape in shapes]
+    drawn = (torch.randn(*shape, device=DEVICE) for shape in shapes)
+    inputs = [laid_out(tensor, channels_last).requires_grad_(backward) for tensor in drawn]
     if not backward:
         return lambda: function(*inputs)
     cotangent = torch.randn_like(function(*inputs))
     return lambda: torch.autograd.grad(function(*inputs), inputs, cotangent)
 
 
-def step_call(name: str, sizes: list[int], compiled: bool) -> Call:
+def step_call(name: str, sizes: list[int], compiled: bool, channels_last: bool) -> Call:
     """Noise, a denoising loss, its gradient, clipping, Adam and the average of the weights."""
     model, shape = network(name, sizes)
     weights = list(model.to(DEVICE).parameters())
+    for weight in weights:
+        weight.data = laid_out(weight.data, channels_last)
     averages = [weight.detach().clone() for weight in weights]
     optimiser = torch.optim.Adam(weights, 1e-4, fused=True)
-    clean = torch.randn(shape, device=DEVICE)
+    clean = laid_out(torch.randn(shape, device=DEVICE), channels_last)
     error = prepared(lambda noisy, level: (model(noisy, level) - clean).square().mean(), compiled)
 
     def step() -> None:
@@ -103,14 +111,20 @@ def time_case(mode: str, name: str) -> None:
     family, sizes = split(name)
     is_step = family.startswith("train-step-")
     make = step_call if is_step else operation_call
-    call = make(family.removeprefix("train-step-"), sizes, mode == "compiled")
+    has_images = not any(kind in family for kind in ["matmul", "attention", "layer-norm", "dit"])
 
-    def finished() -> None:
-        call()
-        if DEVICE.type != "cpu":
-            torch.accelerator.synchronize()
+    def finished(channels_last: bool) -> Call:
+        call = make(family.removeprefix("train-step-"), sizes, mode == "compiled", channels_last)
 
-    report(name, f"PyTorch {mode}", f"{torch.__version__} on {NAME}", finished)
+        def call_and_wait() -> None:
+            call()
+            if DEVICE.type != "cpu":
+                torch.accelerator.synchronize()
+
+        return call_and_wait
+
+    calls = map(finished, [True, False] if has_images else [False])
+    report(name, f"PyTorch {mode}", f"{torch.__version__} on {NAME}", calls)
 
 
 def main(mode: str, names: list[str]) -> None:

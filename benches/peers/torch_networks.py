@@ -1,4 +1,4 @@
-"""Fieldwright's two networks as idiomatic PyTorch modules, for timing. Channels come first."""
+"""Fieldwright's two networks as idiomatic PyTorch modules, for timing."""
 
 import math
 from itertools import pairwise

@@ -14,12 +14,34 @@ const WARM_UP: usize = 2;
 const CALLS: usize = 5;
 const SECONDS: f64 = 1.0;
 
+/// Blocks until the device is done.
+type Wait = dyn Fn();
+
+/// Waits as Fieldwright does, in wgpu's own poll.
+#[cfg(feature = "wgpu")]
+fn open() -> (Device, Box<Wait>) {
+    let (device, setup) = Device::wgpu_options().init_with_setup().expect("there is an adapter");
+    let own = device.clone();
+    let wait = move || {
+        own.flush().expect("the device works");
+        let until_idle = burn::tensor::wgpu::wgpu::PollType::wait_indefinitely();
+        setup.device.poll(until_idle).expect("the device works");
+    };
+    (device, Box::new(wait))
+}
+
+#[cfg(not(feature = "wgpu"))]
+fn open() -> (Device, Box<Wait>) {
+    panic!("the cases need the feature wgpu")
+}
+
 /// The median time of `call`. Its result is kept until the device is done, or fusion would skip it.
-fn median_seconds<T>(device: &Device, call: impl Fn() -> T) -> f64 {
+fn median_seconds<T>(wait: &Wait, call: impl Fn() -> T) -> f64 {
     let timed = || {
+        wait();
         let clock = Instant::now();
         let _result = call();
-        device.sync().expect("the device works");
+        wait();
         clock.elapsed().as_secs_f64()
     };
     (0..WARM_UP).for_each(|_| _ = timed());
@@ -37,7 +59,7 @@ fn noise<const D: usize>(device: &Device, shape: [usize; D]) -> Tensor<D> {
 
 /// The better of the times with channels first and last in memory.
 fn conv_seconds<const D: usize>(
-    device: &Device,
+    (device, wait): (&Device, &Wait),
     image: [usize; D],
     backward: bool,
     conv: impl Fn(Tensor<D>, Tensor<D>) -> Tensor<D>,
@@ -54,16 +76,17 @@ fn conv_seconds<const D: usize>(
             noise(device, shape).permute(order).detach()
         });
         if !backward {
-            return median_seconds(device, || conv(x.clone(), w.clone()));
+            return median_seconds(wait, || conv(x.clone(), w.clone()));
         }
         let [x, w] = [x, w].map(Tensor::require_grad);
-        median_seconds(device, || (conv(x.clone(), w.clone()) * cotangent.clone()).sum().backward())
+        median_seconds(wait, || (conv(x.clone(), w.clone()) * cotangent.clone()).sum().backward())
     };
     time(false).min(time(true))
 }
 
 fn main() {
-    let device = &Device::default();
+    let opened = open();
+    let (device, wait) = (&opened.0, &*opened.1);
     for name in std::env::args().skip(1) {
         let (family, sizes) = name.rsplit_once('-').expect("a case ends with its sizes");
         let sizes: Vec<usize> =
@@ -72,13 +95,15 @@ fn main() {
         let seconds = match (family.trim_end_matches("-backward"), &sizes[..]) {
             ("matmul", &[m, k, n]) if !backward => {
                 let (a, b) = (noise(device, [m, k]), noise(device, [k, n]));
-                median_seconds(device, || a.clone().matmul(b.clone()))
+                median_seconds(wait, || a.clone().matmul(b.clone()))
             }
-            ("conv2d", &[n, c, h, w]) => conv_seconds(device, [n, c, h, w], backward, |x, w| {
-                conv2d(x, w, None, ConvOptions::new([1; 2], [1; 2], [1; 2], 1))
-            }),
+            ("conv2d", &[n, c, h, w]) => {
+                conv_seconds((device, wait), [n, c, h, w], backward, |x, w| {
+                    conv2d(x, w, None, ConvOptions::new([1; 2], [1; 2], [1; 2], 1))
+                })
+            }
             ("conv3d", &[n, c, d, h, w]) => {
-                conv_seconds(device, [n, c, d, h, w], backward, |x, w| {
+                conv_seconds((device, wait), [n, c, d, h, w], backward, |x, w| {
                     conv3d(x, w, None, ConvOptions::new([1; 3], [1; 3], [1; 3], 1))
                 })
             }
