@@ -3,7 +3,7 @@
 // Each operand is an offset and a stride per axis into its buffer, so this one kernel also
 // broadcasts (stride 0), slices, flips, permutes and concatenates. Axes come innermost first.
 // Where the innermost is contiguous an invocation takes four elements as a vector; an operand
-// that is constant along it stays scalar.
+// that is constant along it stays scalar. An invocation takes `each` such elements or vectors.
 #include "prelude.wgsl"
 
 #set wide = vectors.out
@@ -28,6 +28,14 @@ struct Params {
 #if dtype == "f32"
 #include "activations.wgsl"
 #endif
+#if op in ["sin", "cos", "sin_slope", "cos_slope"]
+#include "angles.wgsl"
+#endif
+
+// A function of one number, applied to each of a's.
+{% macro each_of_a(function) -%}
+{% if wide %}Value({% for part in "xyzw" %}{{ function }}(a.{{ part }}), {% endfor %}){% else %}{{ function }}(a){% endif -%}
+{% endmacro %}
 
 // A slope takes the function's argument as a, and the gradient of its result as b.
 fn apply(a: Value, b: Value, c: Value) -> Value {
@@ -68,22 +76,21 @@ fn apply(a: Value, b: Value, c: Value) -> Value {
 #elif op == "log_slope"
     return b / a;
 #elif op == "sin_slope"
-    return cos(a) * b;
+    return {{ each_of_a("cosine") }} * b;
 #elif op == "cos_slope"
-    return -sin(a) * b;
+    return -{{ each_of_a("sine") }} * b;
+#elif op in ["sin", "cos"]
+    return {{ each_of_a("sine" if op == "sin" else "cosine") }};
 #elif op in ["silu_slope", "gelu_slope"]
     return {{ op }}(a) * b;
-#elif op in ["sqrt", "abs", "exp", "log", "sin", "cos", "silu", "gelu"]
+#elif op in ["sqrt", "abs", "exp", "log", "silu", "gelu"]
     return {{ op }}(a);
 #endif
 }
 
-@compute @workgroup_size(256)
-fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-    var rest = group_index(group) * 256u + lane;
-    if rest >= params.count {
-        return;
-    }
+// Where element number `index` lies in a, b, c and out.
+fn places_of(index: u32) -> vec4<i32> {
+    var rest = index;
     var at = params.offsets;
 #for axis in range(rank - 1)
     {
@@ -92,14 +99,33 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         rest = parts.x;
     }
 #endfor
-    at += i32(rest) * params.strides[{{ rank - 1 }}];
-    out[at.w] = pack(apply(
+    return at + i32(rest) * params.strides[{{ rank - 1 }}];
+}
+
+#from "prefetch.wgsl" import prefetcher
+#set streams = range(inputs) if each > 1 else []
+#for i in streams if vectors["abc"[i]]
+{{ prefetcher("abc"[i] ~ "_in", 16, 1, team * each // 4) }}
+#endfor
+
+@compute @workgroup_size({{ team }})
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+    var first = group_index(group) * {{ team * each }}u;
+#for i in streams if vectors["abc"[i]]
+    first += u32(prefetch_{{ "abc"[i] }}_in(places_of(group_index(group) * {{ team * each }}u)[{{ i }}], 0));
+#endfor
+#for turn in range(0, team * each, team)
+    if first + {{ turn }}u + lane < params.count {
+        let at = places_of(first + {{ turn }}u + lane);
+        out[at.w] = pack(apply(
 #for name in ["a", "b", "c"]
 #if loop.index > inputs
-        Value(),
+            Value(),
 #else
-        {{ "unpack" if vectors[name] else "Value" }}({{ name }}_in[at[{{ loop.index0 }}]]),
+            {{ "unpack" if vectors[name] else "Value" }}({{ name }}_in[at[{{ loop.index0 }}]]),
 #endif
 #endfor
-    ));
+        ));
+    }
+#endfor
 }

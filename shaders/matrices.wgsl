@@ -1,8 +1,10 @@
 // The square tiles that a subgroup multiplies on the matrix units: Sums += Left Right.
 //
 // They are opaque, and move only to and from memory. coopLoadT and coopStoreT go row by row, and
-// coopLoad column by column. Their strides count the array's elements, which here are quads.
+// coopLoad column by column. Their places and strides count the elements of an array from
+// quads.wgsl, so those in quads are multiplied by QUAD.
 
+const QUAD = {{ 4 if metal else 1 }};
 const TILE = {{ units.tile }};
 const SUBGROUP = {{ units.subgroup }};
 

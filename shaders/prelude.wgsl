@@ -19,9 +19,15 @@ fn group_index(group: vec3<u32>) -> u32 {
     return params.first_group + group.x;
 }
 
-// Tests the bits, because compilers assume that x == x.
+// Zero, which the compiler cannot know.
+fn unknown_zero() -> u32 {
+    return params.first_group >> 31u;
+}
+
+// Tests the bits, and hides which: a compiler may assume that no number is NaN, as Metal's does.
 fn is_finite(x: f32) -> bool {
-    return (bitcast<u32>(x) & 0x7f800000u) != 0x7f800000u;
+    let exponent = 0x7f800000u + unknown_zero();
+    return (bitcast<u32>(x) & exponent) != exponent;
 }
 
 #if paired
@@ -47,4 +53,14 @@ fn quotient(a: i32, b: i32) -> i32 {
 fn divided(a: u32, b: u32) -> vec2<u32> {
     let whole = u32(quotient(i32(a), i32(b)));
     return vec2(whole, a - whole * b);
+}
+
+// x as it was rounded. WGSL lets a compiler regroup the sums around it, which this prevents.
+fn sealed(x: f32) -> f32 {
+    return bitcast<f32>(bitcast<u32>(x) ^ unknown_zero());
+}
+
+// a - b, for a sum of differences that must keep their digits under Metal's fast math.
+fn difference(a: real, b: real) -> real {
+    return {{ "sealed(a - b)" if metal and dtype != "f64" else "a - b" }};
 }

@@ -26,7 +26,8 @@
 //! | `generate`, `convert`, `score`, `plot` of pairs | [`pde::Problem::generate`], [`data::Benchmark::pack`], [`data::score_pairs`], [`plot::PairFigure::save`] |
 //! | `inspect`, `convert` | [`data::DataFile`], [`data::LazyDataset::save`] |
 //! | `reproduce` | [`reproduce::Experiment::run`], [`reproduce::Study::run`] |
-//! | `devices`, `selftest`, `bench` | [`gpu::adapters`], [`selftest::selftest`], [`bench::bench_with`] |
+//! | `devices`, `selftest`, `shaders` | [`gpu::adapters`], [`selftest::selftest`], [`catalogue::variants`] |
+//! | `bench` | [`bench::bench_with`], [`bench::bench_shader`] |
 //!
 //! The engine under them is [`gpu`], [`tensor`] and [`ops`], then [`nn`], [`pde`] and [`assimilate`].
 #![warn(missing_docs)]
@@ -34,6 +35,7 @@
 mod assets;
 pub mod assimilate;
 pub mod bench;
+pub mod catalogue;
 pub mod data;
 pub mod diffusion;
 pub mod discover;

@@ -76,6 +76,18 @@ impl Ranks {
             .any(|name| std::env::var_os(name).is_some())
     }
 
+    /// Whether any launcher may have started others like this process, joined to it or not.
+    pub fn may_have_siblings() -> bool {
+        let counts = [
+            "SLURM_NTASKS",
+            "SLURM_STEP_NUM_TASKS",
+            "SLURM_ARRAY_TASK_ID",
+            "PMI_SIZE",
+            "WORLD_SIZE",
+        ];
+        Self::are_launched() || counts.iter().any(|name| std::env::var_os(name).is_some())
+    }
+
     /// Runs `work` as one of the ranks that were launched, or alone if none were or the feature `mpi`
     /// is off. Give the ranks to [`Options`](crate::gpu::Options). After a failure, exit.
     pub fn join<T>(work: impl FnOnce(Self) -> Result<T>) -> Result<T> {
@@ -116,7 +128,8 @@ impl Ranks {
         values[0]
     }
 
-    pub(crate) fn any(self, flag: bool) -> bool {
+    /// Whether `flag` is set on any rank.
+    pub fn any(self, flag: bool) -> bool {
         self.total(f64::from(flag)) > 0.0
     }
 

@@ -1,12 +1,13 @@
 //! All tests are one program, since each would take long to link. `cargo test files::` runs one file.
 
+mod bench;
 mod common;
+mod devices;
 mod diffusion;
 mod discovery;
 mod engine;
 mod equations;
 mod files;
-mod kernels;
 mod long_attention;
 mod manual;
 mod modes;
@@ -21,5 +22,6 @@ mod reconstruction;
 mod reproduce;
 mod resuming;
 mod rough;
+mod shaders;
 mod surrogate;
 mod typed;

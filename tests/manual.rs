@@ -11,14 +11,14 @@ fn root() -> &'static Path {
 }
 
 /// The file at `path`, or all files under it.
-fn files(path: PathBuf) -> Vec<PathBuf> {
+pub fn files(path: PathBuf) -> Vec<PathBuf> {
     match path.read_dir() {
         Ok(entries) => entries.flat_map(|entry| files(entry.unwrap().path())).collect(),
         Err(_) => vec![path],
     }
 }
 
-fn read(path: &Path) -> String {
+pub fn read(path: &Path) -> String {
     std::fs::read_to_string(path).unwrap_or_else(|error| panic!("{path:?}: {error}"))
 }
 

@@ -3,7 +3,7 @@
 use fieldwright::Dataset;
 use serde_json::Value;
 
-use crate::common::{Folder, assert_refused, outside_data};
+use crate::common::{Folder, outside_data};
 use crate::rough::Drift;
 
 #[test]
@@ -262,7 +262,7 @@ fn a_measured_choice_of_tile_is_kept_for_the_next_run() {
 fn with_no_adapter_the_program_says_how_to_get_one() {
     let folder = Folder::new();
     let mut command = folder.command("devices");
-    assert_refused(
+    crate::common::assert_refused(
         command.env("VK_ICD_FILENAMES", "none.json").env("VK_DRIVER_FILES", "none.json"),
         1,
         "lavapipe",

@@ -110,3 +110,14 @@ fn a_killed_rank_ends_the_job_and_any_number_of_ranks_resume_it() {
         ["prior", "unbroken"].map(|name| behaviour(&Prior::open(&gpu, folder.path(name)).unwrap()));
     assert!(resumed.iter().zip(unbroken).all(|(a, b)| (a - b).abs() < 1e-4));
 }
+
+#[test]
+fn ranks_with_commands_of_their_own_each_do_theirs() {
+    let folder = Folder::new();
+    let line = |name: &str| format!("generate burgers --samples 2 --seed 1 -o {name}.npz");
+    let (mut farm, second) = (launch(&folder, 1, &line("a")), folder.command(&line("b")));
+    farm.args([":", "-n", "1"]).arg(second.get_program()).args(second.get_args());
+    assert!(farm.output().unwrap().status.success());
+    assert_eq!(folder.names(), ["a.npz", "b.npz"]);
+    assert_eq!(folder.read("a.npz"), folder.read("b.npz"));
+}

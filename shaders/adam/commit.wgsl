@@ -9,9 +9,7 @@
 @group(0) @binding(5) var<storage, read_write> variances: array<Stored>;
 @group(0) @binding(6) var<storage, read_write> averages: array<Stored>;
 
-@compute @workgroup_size(256)
-fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-    let at = group_index(group) * 256u + lane;
+fn update(at: u32) {
     if at >= params.size || verdict.accepted == 0u {
         return;
     }
@@ -24,4 +22,19 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     variances[at] = pack(variance);
     weights[at] = pack(weight);
     averages[at] = pack(mix(weight, unpack(averages[at]), verdict.average_decay));
+}
+
+#from "prefetch.wgsl" import prefetcher
+#set streams = ["gradient", "weights", "means", "variances", "averages"] if each > 1 else []
+#for buffer in streams
+{{ prefetcher(buffer, 16, 1, team * each // 4) }}
+#endfor
+
+@compute @workgroup_size({{ team }})
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
+    let start = i32(group_index(group)) * {{ team * each }};
+    let first = u32(start{% for buffer in streams %} + prefetch_{{ buffer }}(start, 0){% endfor %});
+#for turn in range(0, team * each, team)
+    update(first + {{ turn }}u + lane);
+#endfor
 }

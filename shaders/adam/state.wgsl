@@ -10,6 +10,7 @@ struct Params {
     size: u32,
     parts: u32,
     betas: vec2<f32>,
+    log_betas: vec2<f32>,
     epsilon: f32,
     // The most that a gradient's norm may be, relative to its parameter's. Zero for no limit.
     clip: f32,

@@ -31,18 +31,14 @@ fn main(@builtin(local_invocation_index) lane: u32) {
         verdict.steps += accepted;
         verdict.skipped += 1u - accepted;
         let steps = f32(max(verdict.steps, 1u));
-        verdict.rate = learning_rate / complement_of_power(params.betas.x, steps);
-        verdict.variance_weight = 1.0 / complement_of_power(params.betas.y, steps);
+        verdict.rate = learning_rate / one_less_exp(steps * params.log_betas.x);
+        verdict.variance_weight = 1.0 / one_less_exp(steps * params.log_betas.y);
         // The average looks back over about a tenth of the run, until it reaches its full decay.
         verdict.average_decay = min(params.average_decay, (steps - 1.0) / (steps + 9.0));
     }
 }
 
-// 1 - beta^steps. Near zero a device's pow would leave few correct digits, so a series takes over.
-fn complement_of_power(beta: f32, steps: f32) -> f32 {
-    let gap = 1.0 - beta;
-    let second = (steps - 1.0) * gap / 2.0;
-    let third = (steps - 2.0) * gap / 3.0;
-    let series = steps * gap * (1.0 - second * (1.0 - third));
-    return select(1.0 - pow(max(beta, 1e-30), steps), series, steps * gap < 0.03);
+// 1 - exp(x) for x <= 0. Near zero that would leave few correct digits, so a series takes over.
+fn one_less_exp(x: f32) -> f32 {
+    return select(1.0 - exp(max(x, -80.0)), -x * (1.0 + x / 2.0 * (1.0 + x / 3.0)), x > -0.03);
 }

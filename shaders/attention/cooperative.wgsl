@@ -12,6 +12,7 @@
 //   keys     k, v    q, g      k.q, v.g         slope q, weight g
 #include "prelude.wgsl"
 #include "matrices.wgsl"
+#from "quads.wgsl" import shared_quads
 
 struct Params {
     first_group: u32,
@@ -55,9 +56,9 @@ const SLOPE_GAIN = 1.0 / (16384.0 * 4.0 * f32(QUADS));
 @group(0) @binding(8) var<storage, read_write> result: array<vec4<f32>>;
 
 // The owned heads at first, and then two blocks of streamed ones.
-var<workgroup> heads: array<Quad, OWNED * HEAD_STRIDE>;
-var<workgroup> scores: array<vec4<f32>, {{ products }}u * OWNED * SCORE_STRIDE>;
-var<workgroup> weights: array<Quad, {{ [adds | length, 1] | max }}u * OWNED * WEIGHT_STRIDE>;
+{{ shared_quads("heads", "f16", "OWNED * HEAD_STRIDE") }}
+{{ shared_quads("scores", "f32", products ~ " * OWNED * SCORE_STRIDE") }}
+{{ shared_quads("weights", "f16", ([adds | length, 1] | max) ~ " * OWNED * WEIGHT_STRIDE") }}
 // The log_total and baseline of each streamed query.
 var<workgroup> askers: array<vec2<f32>, STREAMED>;
 
@@ -111,7 +112,7 @@ fn publish(lane: u32) {
 #for f in range(fetches)
     {
         let at = (lane + {{ f }}u * LANES) % (STREAMED * PADDED);
-        heads[({{ s }}u * STREAMED + at / PADDED) * HEAD_STRIDE + at % PADDED] = next[{{ s }}][{{ f }}];
+        set_heads(({{ s }}u * STREAMED + at / PADDED) * HEAD_STRIDE + at % PADDED, next[{{ s }}][{{ f }}]);
     }
 #endfor
 #endfor
@@ -129,7 +130,7 @@ fn store_strip(lane: u32, top: u32, part: u32, first_quad: u32, factor: f32) {
         let token = top + cell.x;
         if token < params.tokens && first_quad + cell.y < QUADS {
             let start = {{ "output_at(token)" if op == "values" else "qkv_at(token, part)" }} * QUADS;
-            result[start + first_quad + cell.y] = factor * scores[cell.x * SCORE_STRIDE + cell.y];
+            result[start + first_quad + cell.y] = factor * scores_at(cell.x * SCORE_STRIDE + cell.y);
         }
     }
     workgroupBarrier();
@@ -157,11 +158,11 @@ fn main(
 #set o = loop.index0
     workgroupBarrier();
     for (var at = lane; at < OWNED * PADDED; at += LANES) {
-        heads[at / PADDED * HEAD_STRIDE + at % PADDED] = load_{{ name }}(top, at);
+        set_heads(at / PADDED * HEAD_STRIDE + at % PADDED, load_{{ name }}(top, at));
     }
     workgroupBarrier();
 #for d in range(tiles)
-    let owned{{ o }}_{{ d }} = coopLoadT<Left>(&heads[band * HEAD_STRIDE + {{ d }}u * TILE / 4u], HEAD_STRIDE);
+    let owned{{ o }}_{{ d }} = coopLoadT<Left>(&heads[QUAD * (band * HEAD_STRIDE + {{ d }}u * TILE / 4u)], QUAD * HEAD_STRIDE);
 #endfor
 #endfor
 
@@ -175,7 +176,7 @@ fn main(
     // The gradient is still in `heads`. The baseline is in the units of g.v.
     var products = vec4<f32>();
     for (var quad = 0u; quad < QUADS; quad++) {
-        products += vec4<f32>(heads[row * HEAD_STRIDE + quad]) * (out[own * QUADS + quad] / unit);
+        products += vec4<f32>(heads_at(row * HEAD_STRIDE + quad)) * (out[own * QUADS + quad] / unit);
     }
     let baseline = dot(products, vec4(1.0));
     if share == 0u && top + row < params.tokens {
@@ -197,10 +198,10 @@ fn main(
         {
             var product = Sums();
 #for d in range(tiles)
-            let other{{ d }} = coopLoad<Right>(&heads[({{ p }}u * STREAMED + {{ half }}u * TILE) * HEAD_STRIDE + {{ d }}u * TILE / 4u], HEAD_STRIDE);
+            let other{{ d }} = coopLoad<Right>(&heads[QUAD * (({{ p }}u * STREAMED + {{ half }}u * TILE) * HEAD_STRIDE + {{ d }}u * TILE / 4u)], QUAD * HEAD_STRIDE);
             product = coopMultiplyAdd(owned{{ p }}_{{ d }}, other{{ d }}, product);
 #endfor
-            coopStoreT(product, &scores[({{ p }}u * OWNED + band) * SCORE_STRIDE + {{ half }}u * TILE / 4u], SCORE_STRIDE);
+            coopStoreT(product, &scores[QUAD * (({{ p }}u * OWNED + band) * SCORE_STRIDE + {{ half }}u * TILE / 4u)], QUAD * SCORE_STRIDE);
         }
 #endfor
 #endfor
@@ -210,7 +211,7 @@ fn main(
         {
             let quad = share + {{ j }}u;
             let exists = first + 4u * quad + vec4(0u, 1u, 2u, 3u) < vec4(params.tokens);
-            let score = select(vec4(-1e30), sharpness * scores[row * SCORE_STRIDE + quad], exists);
+            let score = select(vec4(-1e30), sharpness * scores_at(row * SCORE_STRIDE + quad), exists);
 #if op == "totals"
             let peak = max(highest, max(max(score.x, score.y), max(score.z, score.w)));
             total = total * exp(highest - peak) + dot(exp(score - peak), vec4<f32>(exists));
@@ -223,10 +224,10 @@ fn main(
 #endif
             let weight = exp(score - log_total);
 #if op != "values"
-            let slope = weight * (scores[(OWNED + row) * SCORE_STRIDE + quad] - baseline);
+            let slope = weight * (scores_at((OWNED + row) * SCORE_STRIDE + quad) - baseline);
 #endif
 #for source in adds
-            weights[({{ loop.index0 }}u * OWNED + row) * WEIGHT_STRIDE + quad] = Quad({{ ["SLOPE_GAIN * slope", "WEIGHT_GAIN * weight"][source] }});
+            set_weights(({{ loop.index0 }}u * OWNED + row) * WEIGHT_STRIDE + quad, Quad({{ ["SLOPE_GAIN * slope", "WEIGHT_GAIN * weight"][source] }}));
 #endfor
 #endif
         }
@@ -239,9 +240,9 @@ fn main(
 #set a = loop.index0
 #for half in range(2)
         {
-            let factors = coopLoadT<Left>(&weights[({{ a }}u * OWNED + band) * WEIGHT_STRIDE + {{ half }}u * TILE / 4u], WEIGHT_STRIDE);
+            let factors = coopLoadT<Left>(&weights[QUAD * (({{ a }}u * OWNED + band) * WEIGHT_STRIDE + {{ half }}u * TILE / 4u)], QUAD * WEIGHT_STRIDE);
 #for d in range(tiles)
-            let other{{ d }} = coopLoadT<Right>(&heads[({{ source }}u * STREAMED + {{ half }}u * TILE) * HEAD_STRIDE + {{ d }}u * TILE / 4u], HEAD_STRIDE);
+            let other{{ d }} = coopLoadT<Right>(&heads[QUAD * (({{ source }}u * STREAMED + {{ half }}u * TILE) * HEAD_STRIDE + {{ d }}u * TILE / 4u)], QUAD * HEAD_STRIDE);
             sums{{ a }}_{{ d }} = coopMultiplyAdd(factors, other{{ d }}, sums{{ a }}_{{ d }});
 #endfor
         }
@@ -251,12 +252,12 @@ fn main(
     workgroupBarrier();
 
 #if op == "totals"
-    scores[row * SCORE_STRIDE + share] = vec4(highest, total, 0.0, 0.0);
+    set_scores(row * SCORE_STRIDE + share, vec4(highest, total, 0.0, 0.0));
     workgroupBarrier();
     if share == 0u && top + row < params.tokens {
 #for other in range(1, shares)
         {
-            let other = scores[row * SCORE_STRIDE + {{ other }}u];
+            let other = scores_at(row * SCORE_STRIDE + {{ other }}u);
             let peak = max(highest, other.x);
             total = total * exp(highest - peak) + other.y * exp(other.x - peak);
             highest = peak;
@@ -272,7 +273,7 @@ fn main(
 #for a in range(adds | length)
 #for first in range(0, tiles, 2)
 #for d in range(first, [first + 2, tiles] | min)
-    coopStoreT(sums{{ a }}_{{ d }}, &scores[band * SCORE_STRIDE + {{ d - first }}u * TILE / 4u], SCORE_STRIDE);
+    coopStoreT(sums{{ a }}_{{ d }}, &scores[QUAD * (band * SCORE_STRIDE + {{ d - first }}u * TILE / 4u)], QUAD * SCORE_STRIDE);
 #endfor
     store_strip(lane, top, {{ a + 1 if op == "keys" else 0 }}u, {{ first }}u * TILE / 4u, factors[{{ a }}]);
 #endfor

@@ -6,6 +6,7 @@
 #include "gemm/operands.wgsl"
 #include "matrices.wgsl"
 #include "gemm/slabs.wgsl"
+#from "quads.wgsl" import shared_quads
 
 alias Packet = vec4<u32>;
 
@@ -24,7 +25,7 @@ const SUBGROUPS = GRID.x * GRID.y;
 const STRIP_QUADS = {{ strip }} * TILE / 4;
 
 // [subgroup, TILE, STRIP_QUADS + 1]
-var<workgroup> strips: array<vec4<f32>, SUBGROUPS * TILE * (STRIP_QUADS + 1)>;
+{{ shared_quads("strips", "f32", "SUBGROUPS * TILE * (STRIP_QUADS + 1)") }}
 var<private> corner: vec2<i32>;
 #for r in range(rows)
 #for q in range(columns)
@@ -40,14 +41,14 @@ fn multiply(a_start: i32, b_start: i32) {
 #for k in range(0, depth, units.tile)
     {
 #for q in range(columns)
-        let b{{ q }} = coopLoadT<Right>(&b_slab[b_start + {{ k }} * B_STRIDE + ((corner.y + {{ q }} * TILE) >> 2u)], u32(B_STRIDE));
+        let b{{ q }} = coopLoadT<Right>(&b_slab[QUAD * (b_start + {{ k }} * B_STRIDE + ((corner.y + {{ q }} * TILE) >> 2u))], u32(QUAD * B_STRIDE));
 #endfor
 #for r in range(rows)
         let row{{ r }} = corner.x + {{ r }} * TILE;
 #if transposed
-        let a{{ r }} = coopLoad<Left>(&a_slab[a_start + {{ k }} * A_STRIDE + (row{{ r }} >> 2u)], u32(A_STRIDE));
+        let a{{ r }} = coopLoad<Left>(&a_slab[QUAD * (a_start + {{ k }} * A_STRIDE + (row{{ r }} >> 2u))], u32(QUAD * A_STRIDE));
 #else
-        let a{{ r }} = coopLoadT<Left>(&a_slab[a_start + row{{ r }} * A_STRIDE + {{ k // 4 }}], u32(A_STRIDE));
+        let a{{ r }} = coopLoadT<Left>(&a_slab[QUAD * (a_start + row{{ r }} * A_STRIDE + {{ k // 4 }})], u32(QUAD * A_STRIDE));
 #endif
 #for q in range(columns)
         sums{{ r }}_{{ q }} = coopMultiplyAdd(a{{ r }}, b{{ q }}, sums{{ r }}_{{ q }});
@@ -68,7 +69,7 @@ fn store_strips(task: Task, lane: u32, first: vec2<i32>) {
         let at = vec2(task.top, task.left) + corner_of(line / TILE) + first + cell;
         if all(at < vec2(params.m, params.n)) {
             let a_unit = a_units[u32(task.matrix * params.m + at.x) / u32(params.rows_per_unit)];
-            store_c(task, at.x, at.y, strips[index + line] * a_unit * b_units[task.matrix]);
+            store_c(task, at.x, at.y, strips_at(index + line) * a_unit * b_units[task.matrix]);
         }
     }
 #endfor
@@ -89,7 +90,7 @@ fn main(
 #for r in range(rows)
 #for first in range(0, columns, strip)
 #for q in range(strip)
-    coopStoreT(sums{{ r }}_{{ first + q }}, &strips[own + {{ q }} * TILE / 4], u32(STRIP_QUADS + 1));
+    coopStoreT(sums{{ r }}_{{ first + q }}, &strips[QUAD * (own + {{ q }} * TILE / 4)], u32(QUAD * (STRIP_QUADS + 1)));
 #endfor
     store_strips(task, lane, vec2({{ r }}, {{ first }}) * TILE);
 #endfor

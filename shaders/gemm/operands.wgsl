@@ -1,6 +1,6 @@
 // The implicit GEMM, c = a b + bias + residual, as all of its kernels see it.
 //
-// b [k, n] and c [m, n] are plain row-major matrices. a is never stored: it is the matrix of
+// b [k, n], or [n, k] if `b_transposed`, and c [m, n] are row-major. a is never stored: it is the matrix of
 // patches of an image [sample, depth, height, width, channel], with a row per output pixel and a
 // column per (tap, channel), or with `transposed` the transpose of that. A matmul is `dense`: the
 // case of one tap. The channels and n are multiples of a packet, which is what one load moves.
@@ -34,7 +34,7 @@ const HEIGHT = {{ height }};
 const WIDTH = {{ width }};
 const DEPTH = {{ depth }};
 
-@group(0) @binding(1) var<storage, read> a: array<Packet>;
+@group(0) @binding(1) var<storage, read> a: array<{{ "Pair" if by_pairs else "Packet" }}>;
 @group(0) @binding(2) var<storage, read> b: array<Packet>;
 @group(0) @binding(3) var<storage, read> bias: array<Stored>;
 @group(0) @binding(4) var<storage, read> residual: array<Stored>;

@@ -1,89 +1,125 @@
 // The implicit GEMM for CPU adapters. Layouts are in operands.wgsl.
 //
 // A CPU adapter runs invocations as the lanes of a vector. A load whose address differs between
-// lanes is done one lane at a time, and one at a shared address is a single broadcast, which is
-// cheapest from workgroup memory. So each invocation owns four rows of c across a tile of columns
-// that the whole workgroup shares: b is read only by broadcast from a slab, and each element of a
-// is used once per column.
+// lanes is done one lane at a time, and one at a shared address is a broadcast. So each invocation
+// loads a block of a once, six rows by DEPTH, and uses it for every column of the tile, while b
+// streams past by broadcast. Six rows by four columns of sums just fit in AVX-512's registers.
+#set by_pairs = true
 #include "gemm/operands.wgsl"
-#include "gemm/runs.wgsl"
+#include "pairs.wgsl"
+#include "gemm/places.wgsl"
 
 alias Packet = Stored;
 
-#set quads = width // 4
-const ROWS = 4;
-const LANES = HEIGHT / ROWS;
-const QUADS = WIDTH / 4;
+#from "prefetch.wgsl" import prefetcher
+{{ prefetcher("a", 8, depth, height // 16) if transposed else prefetcher("a", 8, height, (depth + 15) // 16) }}
 
-// [DEPTH + 3, QUADS]: a visit that starts in the last row reads three more, of zeros.
-var<workgroup> slab: array<Stored, (DEPTH + 3) * QUADS>;
+#set rows = each[0]
+const ROWS = {{ rows }};
 
-@compute @workgroup_size(LANES)
+// Four columns of each of an invocation's rows.
+struct Sums {
+#for r in range(rows)
+    row{{ r }}: vec4<f32>,
+#endfor
+}
+
+#for quad in range(width // 4)
+var<private> sums{{ quad }}: Sums;
+#endfor
+
+// A search for the variable, since an array with a varying index would be read lane by lane.
+#macro add_to_one_of(first, end)
+#if end - first == 1
+    sums{{ first }} = Sums({% for r in range(rows) %}sums{{ first }}.row{{ r }} + part.row{{ r }}, {% endfor %});
+    total = sums{{ first }};
+#else
+#set middle = (first + end) // 2
+    if quad < {{ middle }} {
+    {{ add_to_one_of(first, middle) | trim | indent(4) }}
+    } else {
+    {{ add_to_one_of(middle, end) | trim | indent(4) }}
+    }
+#endif
+#endmacro
+
+// Adds `part` to the sums of the tile's column `4 * quad`, and returns those.
+fn accumulate(quad: i32, part: Sums) -> Sums {
+    var total: Sums;
+{{ add_to_one_of(0, width // 4) }}
+    return total;
+}
+
+fn load_b(at: i32) -> vec4<f32> {
+    // The mask shows the compiler that the index is not negative, which saves it a check.
+    return unpack(b[at & 0x07ffffff]);
+}
+
+@compute @workgroup_size(HEIGHT / ROWS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
     let task = task_of(group);
     let top = task.top + i32(lane) * ROWS;
-
-#for r in range(4)
-#for q in range(quads)
-    var sum{{ r }}_{{ q }} = vec4<f32>();
-#endfor
-#endfor
-
-    for (var begin = task.begin; begin < task.end; begin += DEPTH) {
-        let end = min(begin + DEPTH, task.end);
-        workgroupBarrier();
-        for (var at = i32(lane); at < (end - begin + 3) * QUADS; at += LANES) {
-            let b_row = task.b + min(begin + at / QUADS, end - 1) * params.n;
-            let packet = b[(b_row + min(task.left + at % QUADS * 4, params.n - 4)) >> 2u];
-            slab[at] = select(Packet(), packet, at < (end - begin) * QUADS);
-        }
-        workgroupBarrier();
-
-        // Lanes that are all past the end save their work, at some cost to the others.
-        {{ "if top < params.m" if ragged }} {
-            // Whatever is worked out before a barrier, the compiler works out again at each use.
-#for r in range(4)
-            let row{{ r }} = row_at(top + {{ r }}, task);
-#endfor
-            for (var run = quotient(begin, run_length()); run * run_length() < end; run++) {
-                let shift = run_shift(run);
-                let k = run * run_length();
-                let stop = min(run_length(), end - k);
-#for r in range(4)
-                let run{{ r }} = run_of(row{{ r }}, shift, stop);
-#endfor
-                // The sums outnumber the registers, so each visit to one adds four products.
-                for (var i = max(begin - k, 0); i < stop; i += 4) {
+    // Rows past the end repeat the last ones, and are never stored.
 #if transposed
-                    let block = transpose(
-                        mat4x4(load_a(run0, i), load_a(run0, i + 1), load_a(run0, i + 2), load_a(run0, i + 3))
-                    );
+#for r in range(0, rows, 2)
+    let row{{ r }} = tap_shift(min(top + {{ r }}, params.m - 2));
+#endfor
 #else
-                    let block = mat4x4(load_a(run0, i), load_a(run1, i), load_a(run2, i), load_a(run3, i));
+#for r in range(rows)
+    let row{{ r }} = pixel_shift(min(top + {{ r }}, params.m - 1));
+#endfor
 #endif
-                    let first = (k + i - begin) * QUADS;
-#for q in range(quads)
-#for j in range(4)
-                    let b{{ j }}_{{ q }} = unpack(slab[first + {{ j * quads + q }}]);
+
+    for (var done = task.begin; done < task.end; done += DEPTH) {
+        // The last block steps back to stay inside b, and is zero where it overlaps.
+        var k = min(done, task.end - DEPTH);
+        // Exact for a dense a, and near enough for patches.
+        let corner = {{ "tap_shift(task.top).memory + pixel_shift(k).memory" if transposed else "pixel_shift(task.top).memory + tap_shift(k).memory" }};
+        k += prefetch_a((task.a + corner) >> 1u, (params.stride.z * params.channels) >> 1u);
+#if transposed
+#for d in range(depth)
+        let column{{ d }} = pixel_shift(k + {{ d }});
+#for r in range(0, rows, 2)
+        let a{{ r }}_{{ d }} = load_a(task, row{{ r }}, column{{ d }}, 0, k + {{ d }} >= done);
 #endfor
-#for r in range(4)
-#for j in range(4)
-                    sum{{ r }}_{{ q }} = fma(vec4(block[{{ r }}][{{ j }}]), b{{ j }}_{{ q }}, sum{{ r }}_{{ q }});
+#endfor
+#else
+#for d in range(0, depth, 4)
+        let column{{ d }} = tap_shift(k + {{ d }});
+#endfor
+#for r in range(rows)
+#for d in range(0, depth, 2)
+        let a{{ r }}_{{ d }} = load_a(task, row{{ r }}, column{{ d - d % 4 }}, {{ d // 2 % 2 }}, k + {{ d - d % 4 }} >= done);
 #endfor
 #endfor
+#endif
+
+        for (var left = task.left; left < min(task.left + WIDTH, params.n); left += 4) {
+            var part: Sums;
+#for d in range(depth)
+#if not b_transposed
+            let b{{ d }} = load_b(((task.b + k * params.n + left) >> 2u) + {{ d }} * (params.n >> 2u));
+#else
+#for c in range(4) if d % 4 == 0
+            let line{{ c }}_{{ d // 4 }} = load_b(((task.b + (left + {{ c }}) * params.k + k) >> 2u) + {{ d // 4 }});
 #endfor
-                }
-            }
+            let b{{ d }} = vec4({% for c in range(4) %}line{{ c }}_{{ d // 4 }}[{{ d % 4 }}], {% endfor %});
+#endif
+#for r in range(rows)
+#set factor = "a%d_%d[%d]" | format(r - r % 2, d, r % 2) if transposed else "a%d_%d[%d]" | format(r, d - d % 2, d % 2)
+            part.row{{ r }} = fma(vec4({{ factor }}), b{{ d }}, part.row{{ r }});
+#endfor
+#endfor
+            accumulate((left - task.left) >> 2u, part);
         }
     }
 
-#for r in range(4)
-    if top + {{ r }} < params.m {
-#for q in range(quads)
-        if task.left + {{ 4 * q }} < params.n {
-            store_c(task, top + {{ r }}, task.left + {{ 4 * q }}, sum{{ r }}_{{ q }});
+    for (var left = task.left; left < min(task.left + WIDTH, params.n); left += 4) {
+        let total = accumulate((left - task.left) >> 2u, Sums());
+#for r in range(rows)
+        if top + {{ r }} < params.m {
+            store_c(task, top + {{ r }}, left, total.row{{ r }});
         }
 #endfor
     }
-#endfor
 }

@@ -4,6 +4,7 @@
 // two runs along k. Its rows are one packet too long, so that a column spreads over all banks. A
 // slab is fetched into registers one step ahead, which hides the wait behind the arithmetic.
 // Everything here counts packets, each of one or two quads of numbers.
+#from "quads.wgsl" import shared_quads
 
 const PACKET = {{ 4 * quads }};
 
@@ -20,7 +21,7 @@ const {{ S }}_TIMES = vec2({{ layout.times | join(", ") }});
 const {{ S }}_STRIDE = {{ (layout.packets + 1) * quads }};
 const {{ S }}_SIZE = {{ layout.rows }} * {{ S }}_STRIDE;
 
-var<workgroup> {{ slab }}_slab: array<Quad, {{ buffers }} * {{ S }}_SIZE>;
+{{ shared_quads(slab ~ "_slab", "f16" if units else "f32", buffers ~ " * " ~ S ~ "_SIZE", "i32") }}
 var<private> {{ slab }}_next: array<array<Packet, {{ S }}_TIMES.y>, {{ S }}_TIMES.x>;
 
 // The row and column of one of an invocation's packets.
@@ -33,7 +34,7 @@ fn store_{{ slab }}_slab(lane: u32, buffer: i32) {
 #for i in range(layout.times[0])
 #for j in range(layout.times[1])
 #for q in range(quads)
-    {{ slab }}_slab[first + ({{ i }} * {{ S }}_GRID.x * {{ S }}_STRIDE + {{ j * quads }} * {{ S }}_GRID.y + {{ q }})] = quad_of({{ slab }}_next[{{ i }}][{{ j }}], {{ q }});
+    set_{{ slab }}_slab(first + ({{ i }} * {{ S }}_GRID.x * {{ S }}_STRIDE + {{ j * quads }} * {{ S }}_GRID.y + {{ q }}), quad_of({{ slab }}_next[{{ i }}][{{ j }}], {{ q }}));
 #endfor
 #endfor
 #endfor

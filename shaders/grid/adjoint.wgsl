@@ -6,7 +6,7 @@
 #include "solver/job.wgsl"
 #include "grid/cells.wgsl"
 #include "solver/backward.wgsl"
-#from "grid/macros.wgsl" import combiner, loader, part, stager, storer, weigher
+#from "grid/macros.wgsl" import combiner, for_each, loader, part, stager, storer, weigher
 {{ loader("trail") }}
 {{ loader("output_gradient") }}
 {{ loader("state_gradient") }}
@@ -76,7 +76,7 @@ fn gather_with_ghosts(place: vec2<i32>) -> Cell {
 fn pull_stage(c: Coefficients, h: real, stage: u32) {
     let out = K + stage;
     storageBarrier();
-    for (var cell = first_of(CELLS); cell < end_of(CELLS); cell += RUN) {
+    #call for_each("cell", "CELLS")
         let in_slope = Cell({% for w in range(words) %}h * column_sum(stage, K, cell * WORDS + {{ w }}u), {% endfor %});
         let g = pull_rates(c, factors_at(STAGE + stage, place_of(cell)), if_moving(cell, fields_of(in_slope)));
         var pulled = Taps();
@@ -93,11 +93,11 @@ fn pull_stage(c: Coefficients, h: real, stage: u32) {
 #for tap in taps
         store(TAPS, {{ loop.index0 }}u * CELLS + cell, pulled[{{ loop.index0 }}]);
 #endfor
-    }
+    #endcall
     storageBarrier();
-    for (var cell = first_of(CELLS); cell < end_of(CELLS); cell += RUN) {
+    #call for_each("cell", "CELLS")
         store_cell(out, cell, {{ "gather" if axes[0].boundary == "periodic" and axes[1].boundary == "periodic" else "gather_with_ghosts" }}(place_of(cell)));
-    }
+    #endcall
     storageBarrier();
 }
 

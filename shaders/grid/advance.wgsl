@@ -2,7 +2,7 @@
 #include "solver/job.wgsl"
 #include "grid/cells.wgsl"
 #include "solver/control.wgsl"
-#from "grid/macros.wgsl" import combiner, loader, stager, storer, weigher
+#from "grid/macros.wgsl" import combiner, for_each, loader, stager, storer, weigher
 {{ loader("states") }}
 {{ storer("states") }}
 {{ storer("outputs") }}
@@ -35,14 +35,14 @@ fn take_step(c: Coefficients, h: real) -> f32 {
     }
     storageBarrier();
     var sum = real();
-    for (var cell = first_of(CELLS); cell < end_of(CELLS); cell += RUN) {
+    #call for_each("cell", "CELLS")
         let k = slope_at(c, STAGE, cell);
         store_cell(LAST_SLOPE, cell, k);
 #for w in range(words)
         let at{{ w }} = cell * WORDS + {{ w }}u;
         sum += scaled_squares(h * error_sum(0u, K, at{{ w }}, k[{{ w }}]), fetch(Y, at{{ w }}), fetch(STAGE, at{{ w }}));
 #endfor
-    }
+    #endcall
     storageBarrier();
     return root_mean(sum);
 }

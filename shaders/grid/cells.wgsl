@@ -8,7 +8,7 @@
 //
 // A slot holds each cell as Words: one field each, or two if `pack` is, since a CPU adapter takes as
 // long over one number as over two. The spare half of a last Word stays zero.
-#from "grid/macros.wgsl" import part
+#from "grid/macros.wgsl" import for_each, part
 
 const SIZE = vec2({{ axes[0].points }}, {{ axes[1].points }});
 const CELLS = {{ cells }}u;
@@ -149,7 +149,7 @@ fn factors_at(slot: u32, place: vec2<i32>) -> Factors {
     v[{{ i }}] = tap{{ factor.centre }}{{ part(factor.field, pack) }};
 #endif
 #for d in factor.differences
-    v[{{ i }}] += {{ d.weight }} * (tap{{ d.to }} - tap{{ d.from }}){{ part(factor.field, pack) }};
+    v[{{ i }}] += {{ d.weight }} * difference(tap{{ d.to }}{{ part(factor.field, pack) }}, tap{{ d.from }}{{ part(factor.field, pack) }});
 #endfor
 #endfor
     return v;
@@ -172,29 +172,27 @@ fn slope_at(c: Coefficients, state: u32, cell: u32) -> Cell {
 // out = the time derivative of `state`.
 fn slope(c: Coefficients, out: u32, state: u32) {
     storageBarrier();
-    for (var cell = first_of(CELLS); cell < end_of(CELLS); cell += RUN) {
+    #call for_each("cell", "CELLS")
         store_cell(out, cell, slope_at(c, state, cell));
-    }
+    #endcall
     storageBarrier();
 }
 
 // The same, and its change when the coefficients change by dc and the state by `change`.
 fn push_slope(c: Coefficients, dc: Coefficients, out: vec2<u32>, state: u32, change: u32) {
     storageBarrier();
-    for (var cell = first_of(CELLS); cell < end_of(CELLS); cell += RUN) {
+    #call for_each("cell", "CELLS")
         let v = factors_at(state, place_of(cell));
         store_rates(out.y, cell, push_rates(c, v, dc, factors_at(change, place_of(cell))));
-        if out.x != NOTHING {
-            store_rates(out.x, cell, rates(c, v));
-        }
-    }
+        store_rates(out.x, cell, rates(c, v));
+    #endcall
     storageBarrier();
 }
 
 fn copy(out: u32, slot: u32) {
-    for (var at = first_of(VALUES); at < end_of(VALUES); at += RUN) {
+    #call for_each("at", "VALUES")
         store(out, at, fetch(slot, at));
-    }
+    #endcall
 }
 
 fn scaled_squares(x: Word, a: Word, b: Word) -> real {
@@ -204,8 +202,8 @@ fn scaled_squares(x: Word, a: Word, b: Word) -> real {
 // The root mean square of x, in units of the tolerance around the states a and b.
 fn scaled_norm(x: u32, a: u32, b: u32) -> f32 {
     var sum = real();
-    for (var at = first_of(VALUES); at < end_of(VALUES); at += RUN) {
+    #call for_each("at", "VALUES")
         sum += scaled_squares(fetch(x, at), fetch(a, at), fetch(b, at));
-    }
+    #endcall
     return root_mean(sum);
 }

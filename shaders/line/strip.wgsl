@@ -168,7 +168,7 @@ fn factors_{{ p }}(u: Window) -> Factors {
     v[{{ i }}] = u[{{ w(p, factor.field) }}];
 #endif
 #for d in factor.differences
-    v[{{ i }}] += {{ d.weight }} * (u[{{ w(p + taps[d.to].offset[0], factor.field) }}] - u[{{ w(p + taps[d.from].offset[0], factor.field) }}]);
+    v[{{ i }}] += {{ d.weight }} * difference(u[{{ w(p + taps[d.to].offset[0], factor.field) }}], u[{{ w(p + taps[d.from].offset[0], factor.field) }}]);
 #endfor
 #endfor
     return v;

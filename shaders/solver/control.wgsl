@@ -14,7 +14,7 @@
 var<workgroup> shared_control: Control;
 
 fn resume(job: u32) -> Control {
-    if lane == 0u {
+    if lane == unknown_zero() {
         shared_control = controls[job];
     }
     var control = workgroupUniformLoad(&shared_control);

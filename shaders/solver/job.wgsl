@@ -7,6 +7,7 @@
 #include "prelude.wgsl"
 
 alias Summand = real;
+#set steers = true
 #include "team.wgsl"
 #include "solver/terms.wgsl"
 

@@ -15,12 +15,16 @@ alias Coefficients = array<real, TERMS>;
 (real(1.0){% for a in term.atoms %}{% if loop.index0 != without %} * atom[{{ a }}]{% endif %}{% endfor %})
 #endmacro
 
-// WGSL has sin, cos and exp only in f32.
+#if calls
+#include "angles.wgsl"
+#endif
+
+// Sine, cosine and exp are only in f32.
 #macro apply(function, call)
 #set sum
 {% for part in call.sum %}real({{ part.coefficient }}) * {{ product(part) | trim }} + {% endfor %}real()
 #endset
-{% if function in ["abs", "sign"] %}{{ function }}({{ sum | trim }}){% else %}real({{ function }}(f32({{ sum | trim }}))){% endif %}
+{% if function in ["abs", "sign"] %}{{ function }}({{ sum | trim }}){% else %}real({{ function | replace("sin", "sine") | replace("cos", "cosine") }}(f32({{ sum | trim }}))){% endif %}
 #endmacro
 
 // The factors, and after them the value of each call.
@@ -69,14 +73,19 @@ fn sensitivities(c: Coefficients, v: Factors) -> array<Atoms, FIELDS> {
     return slopes;
 }
 
-// The change in the rates when the coefficients change by dc and the factors by dv.
-fn push_rates(c: Coefficients, v: Factors, dc: Coefficients, dv: Factors) -> Fields {
+// `start`, plus the change in the rates when the factors change by dv.
+fn push_factors(c: Coefficients, v: Factors, dv: Factors, start: Fields) -> Fields {
     let slopes = sensitivities(c, v);
-    var change = rates(dc, v);
+    var change = start;
 #for field, f in couplings
     change[{{ field }}] += slopes[{{ field }}][{{ f }}] * dv[{{ f }}];
 #endfor
     return change;
+}
+
+// The change in the rates when the coefficients change by dc as well.
+fn push_rates(c: Coefficients, v: Factors, dc: Coefficients, dv: Factors) -> Fields {
+    return push_factors(c, v, dv, rates(dc, v));
 }
 
 // This invocation's part of the gradient in the coefficients.

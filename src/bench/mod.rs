@@ -200,6 +200,11 @@ fn split(name: &str) -> (&str, &str) {
     name.split_once('/').unwrap_or((name, ""))
 }
 
+/// Launches the kernels of the case called `name` on a stand-in, where its check means nothing.
+pub(crate) fn launch_case(stand_in: &Gpu, name: &str) {
+    drop(names::parse(name).expect("the case exists")(stand_in));
+}
+
 /// Times the usual cases whose name contains `filter` on `gpu`, or the one case that it names.
 pub fn bench(gpu: &Gpu, filter: &str, progress: &dyn Progress) -> Result<Vec<Timing>> {
     let options = BenchOptions { filters: vec![filter.to_owned()], ..Default::default() };

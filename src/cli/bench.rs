@@ -86,6 +86,10 @@ fn table(run: &Benchmarks, speedups: &[Option<f64>]) -> String {
 }
 
 impl Bench {
+    pub fn asks_for_matrix_units(&self) -> bool {
+        self.filters.iter().any(|name| name.contains("mixed") || name.contains("/cooperative"))
+    }
+
     /// The times, and lines to go under their table.
     fn time(&self, context: &Context) -> Result<(Benchmarks, String)> {
         let (files, filters): (Vec<String>, Vec<String>) =

@@ -1,11 +1,12 @@
 //! The options that commands share, and the device, checks and progress that follow from them.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
-use fieldwright::data::check_writable;
+use fieldwright::data::{Claim, check_writable};
 use fieldwright::diffusion::{GuidanceKind, GuidanceSchedule, GuidanceSettings, Prior};
 use fieldwright::gpu::{self, Options};
 
@@ -30,8 +31,8 @@ pub struct Common {
     /// Seed all randomness [default: 0, and a fresh one for generate]
     #[arg(long, global = true, value_name = "S")]
     seed: Option<u64>,
-    /// Use the adapter whose name contains this
-    #[arg(long, global = true, value_name = "NAME")]
+    /// Use the adapter with this index in `devices`, or whose name contains this
+    #[arg(long, global = true, value_name = "NAME|INDEX")]
     adapter: Option<String>,
     /// The arithmetic: f32, f64 for generate and simulate, or mixed for networks [default: f64 if
     /// the tolerance needs it, and mixed on a GPU with matrix units]
@@ -52,6 +53,12 @@ pub struct Common {
     /// List the time that each kernel took; slows the command down
     #[arg(long, global = true)]
     profile: bool,
+}
+
+impl Common {
+    pub fn is_mixed(&self) -> bool {
+        self.precision == Some(Precision::Mixed)
+    }
 }
 
 pub fn is_same_file(a: &Path, b: &Path) -> bool {
@@ -81,11 +88,13 @@ pub struct Context {
     pub ranks: Ranks,
     display: Display,
     gpu: OnceCell<Gpu>,
+    claims: RefCell<HashMap<PathBuf, Claim>>,
 }
 
 impl Context {
     pub fn new(common: Common, ranks: Ranks) -> Self {
-        Self { common, ranks, display: Display::new(ranks.is_lead()), gpu: OnceCell::new() }
+        let display = Display::new(ranks.is_lead());
+        Self { common, ranks, display, gpu: OnceCell::new(), claims: RefCell::default() }
     }
 
     pub fn progress(&self) -> &dyn Progress {
@@ -104,7 +113,23 @@ impl Context {
             "{} is also an input; choose another name for the output",
             output.display()
         );
-        self.on_lead(|| check_writable(output))
+        self.on_lead(|| check_writable(output).and_then(|()| self.claim(output)))
+    }
+
+    /// Refuses an output that another process of the same launch is working on.
+    pub fn claim(&self, output: &Path) -> Result<()> {
+        let mut claims = self.claims.borrow_mut();
+        if Ranks::may_have_siblings() && !claims.contains_key(output) {
+            let claim = Claim::of(output)?.with_context(|| {
+                format!(
+                    "another process is writing {} too, and the launcher has not joined them; give \
+                     each its own output, or start a build with --features mpi by mpirun or srun --mpi=pmix",
+                    output.display()
+                )
+            })?;
+            claims.insert(output.to_owned(), claim);
+        }
+        Ok(())
     }
 
     /// Only one rank writes.

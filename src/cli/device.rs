@@ -12,15 +12,18 @@ use super::context::Context;
 
 pub fn devices() -> Result<Report> {
     let adapters = adapters()?;
-    let line = |adapter: &AdapterSummary| {
+    let line = |(index, adapter): (usize, &AdapterSummary)| {
         let kind = if adapter.is_cpu { "CPU" } else { "GPU" };
         let units = if adapter.matrix_units.is_some() { "with" } else { "no" };
         format!(
-            "{adapter}: {kind}, {} f64, {units} matrix units",
+            "{index}  {adapter}: {kind}, {} f64, {units} matrix units",
             if adapter.has_f64 { "with" } else { "no" }
         )
     };
-    Ok(Report::new(adapters.iter().map(line).join("\n"), json!({ "adapters": adapters })))
+    Ok(Report::new(
+        adapters.iter().enumerate().map(line).join("\n"),
+        json!({ "adapters": adapters }),
+    ))
 }
 
 #[derive(Args)]

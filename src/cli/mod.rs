@@ -21,6 +21,7 @@ mod readings;
 mod reconstruct;
 mod reproduce;
 mod score;
+mod shaders;
 mod simulate;
 mod surrogate;
 mod train;
@@ -102,6 +103,9 @@ enum Command {
     /// Check every kernel and gradient on this device against the host
     #[command(after_help = example("selftest conv"))]
     Selftest(device::Selftest),
+    /// Write every variant of every shader, as a device of some kind would be given it
+    #[command(after_help = example("shaders --language hlsl -o hlsl"))]
+    Shaders(shaders::Shaders),
     /// Time kernels, operations, whole steps or a shader of your own
     Bench(bench::Bench),
     /// Run an experiment of either paper, and print its figures beside the paper's
@@ -160,12 +164,29 @@ fn run(command: Command, context: &Context) -> Result<Report> {
         Command::Completions { shell } => completions(shell),
         Command::Devices => device::devices(),
         Command::Selftest(command) => command.run(context),
+        Command::Shaders(command) => command.run(context),
         Command::Bench(command) => command.run(context),
         Command::Reproduce(command) => command.run(context),
     }
 }
 
 impl Command {
+    fn gains_from_wide_vectors(&self) -> bool {
+        use Command::{Completions, Convert, Inspect, Observe, Plot, Score, Shaders};
+        let asks_for_units = matches!(self, Self::Bench(bench) if bench.asks_for_matrix_units());
+        !asks_for_units
+            && !matches!(
+                self,
+                Completions { .. }
+                    | Convert(_)
+                    | Inspect(_)
+                    | Observe(_)
+                    | Plot(_)
+                    | Score(_)
+                    | Shaders(_)
+            )
+    }
+
     fn is_shared_among_ranks(&self) -> bool {
         use Command::{Generate, Impute, Reconstruct, Surrogate, Train, Tune};
         matches!(self, Generate(_) | Train(_) | Tune(_) | Impute(_) | Reconstruct(_) | Surrogate(_))
@@ -173,6 +194,11 @@ impl Command {
 }
 
 fn run_as(ranks: Ranks, Arguments { command, common }: Arguments) -> Result<()> {
+    // In a task farm each rank has a command of its own.
+    let task =
+        format!("{:?} {:?}", std::env::current_dir(), Vec::from_iter(std::env::args_os().skip(1)));
+    let is_farm = ranks.any(ranks.agreed(task.clone())? != task);
+    let ranks = if is_farm { Ranks::default() } else { ranks };
     let (is_shared, json) = (command.is_shared_among_ranks(), common.json);
     if !is_shared && !ranks.is_lead() {
         return Ok(());
@@ -191,8 +217,10 @@ fn run_as(ranks: Ranks, Arguments { command, common }: Arguments) -> Result<()> 
 }
 
 pub fn main() -> ExitCode {
-    fieldwright::gpu::widen_vectors();
     let arguments = Arguments::parse();
+    if arguments.command.gains_from_wide_vectors() && !arguments.common.is_mixed() {
+        fieldwright::gpu::widen_vectors();
+    }
     if Ranks::are_launched() && !cfg!(feature = "mpi") {
         say("this program was built without --features mpi, so each rank works alone");
     }

@@ -9,7 +9,7 @@ use fieldwright::reproduce::{Experiment, Topic};
 use serde_json::json;
 
 use super::Report;
-use super::context::Context;
+use super::context::{Context, create_folder};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Scale {
@@ -53,6 +53,8 @@ impl Reproduce {
         let (is_small, seed) = (self.scale == Scale::Small, context.seed());
         let scale = if is_small { "small" } else { "paper" };
         let folder = self.out.unwrap_or_else(|| format!("{name}-{scale}").into());
+        create_folder(&folder)?;
+        context.claim(&folder.join("stages"))?;
         context.listen_for_interrupt()?;
         let (gpu, progress) = (context.gpu()?, context.progress());
         let (table, json) = match Topic::ALL.into_iter().find(|(own, _)| *own == name) {

@@ -40,7 +40,7 @@ pub use lazy_readings::LazyReadings;
 pub use memory::Memory;
 pub use model_file::{ModelFile, ModelSummary, NamedWeights};
 pub(crate) use output::remove_drafts;
-pub use output::{check_writable, write_atomically};
+pub use output::{Claim, check_writable, write_atomically};
 pub use pair_score::{PairScore, score_pairs};
 pub use pairs::Pairs;
 pub use readings::{Reading, Readings};

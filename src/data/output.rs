@@ -1,8 +1,8 @@
 //! Writes files so that they appear whole or not at all.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
@@ -49,6 +49,31 @@ pub(crate) fn remove_drafts(path: &Path) -> Result<()> {
 /// Fails now if [`write_atomically`] would fail to create `path` later.
 pub fn check_writable(path: &Path) -> Result<()> {
     draft_for(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The sole right to write a path, among the processes that ask for it. It ends when it is dropped
+/// or its process dies.
+pub struct Claim {
+    lock: PathBuf,
+    _held: File,
+}
+
+impl Claim {
+    /// None if another process has it. A file system without locks grants it to all.
+    pub fn of(path: &Path) -> Result<Option<Self>> {
+        let lock =
+            folder_of(path).join(draft_prefix(path).trim_end_matches('-')).with_extension("lock");
+        let file =
+            File::create(&lock).with_context(|| format!("cannot write {}", path.display()))?;
+        let is_taken = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+        Ok((!is_taken).then(|| Self { lock, _held: file }))
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        std::fs::remove_file(&self.lock).ok();
+    }
 }
 
 /// Has `fill` write a draft beside `path`, which replaces `path` only once it is complete.

@@ -28,7 +28,9 @@ impl MatrixUnits {
                 && shape.cr_type == CooperativeScalarType::F32
         });
         let tile = usable.map(|shape| shape.m_size as usize).max()?;
-        let fits = (tile..=tile * tile / 2).contains(&subgroup);
+        // Lavapipe offers them at any width of vector, and crashes at all but one.
+        let most = if info.device_type == wgpu::DeviceType::Cpu { tile } else { tile * tile / 2 };
+        let fits = (tile..=most).contains(&subgroup);
         (fits && adapter.features().contains(MATRIX_FEATURES)).then_some(Self { tile, subgroup })
     }
 }

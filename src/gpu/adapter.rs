@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::abilities::{MATRIX_FEATURES, MatrixUnits, dedicated_memory};
-use super::{Device, Gpu, affinity, choice::choose, widen_vectors};
+use super::{Device, Gpu, Target, affinity, choice::choose};
 use super::{queue::Queue, receipts::Receipts, timing::Stamps, tuning::Tuning};
 use crate::ranks::Ranks;
 
@@ -59,8 +59,11 @@ pub struct Options {
     pub max_binding: Option<usize>,
     /// Lowers the workgroups per dispatch, so that small tests reach the code that splits them.
     pub max_groups: Option<usize>,
-    /// Drops the submission of this number from a `checked` device, as a system that kills one does,
-    /// so that tests reach the code that notices.
+    /// Uses the variants and the checks that the back end with this language needs, so that tests
+    /// reach them on any device.
+    pub imitating: Option<Target>,
+    /// Imitating Metal, drops the submission of this number, as Metal does one that it kills, so that tests
+    /// reach the code that notices.
     pub lost_submission: Option<usize>,
     /// Overrides [`Gpu::activation_budget`].
     pub activation_budget: Option<usize>,
@@ -91,10 +94,6 @@ pub struct AdapterSummary {
 }
 
 impl AdapterSummary {
-    pub(super) fn is_on(&self, backend: wgpu::Backend) -> bool {
-        self.backend == format!("{backend:?}")
-    }
-
     pub(super) fn of(adapter: &wgpu::Adapter) -> Self {
         let info = adapter.get_info();
         Self {
@@ -132,7 +131,8 @@ pub(super) fn request(
     let has_units = summary.matrix_units.is_some() && !options.baseline;
     ensure!(
         has_units || options.precision != Precision::Mixed,
-        "{summary} has no matrix units, which mixed precision needs; use f32"
+        "{summary} has no matrix units, which mixed precision needs; use f32, or on lavapipe set \
+         LP_NATIVE_VECTOR_WIDTH=256"
     );
     if !options.baseline {
         descriptor.required_limits = adapter.limits();
@@ -150,14 +150,14 @@ pub(super) fn request(
 }
 
 impl Gpu {
-    /// Opens the fastest adapter.
+    /// Opens the fastest adapter, after [`widen_vectors`](super::widen_vectors).
     pub fn new() -> Result<Self> {
+        super::widen_vectors();
         Self::open(Options::default())
     }
 
     /// Opens an adapter as `options` say.
     pub fn open(options: Options) -> Result<Self> {
-        widen_vectors();
         let (opened, thread_name) = affinity::marking_threads(|| {
             let adapter = choose(&options)?;
             let summary = AdapterSummary::of(&adapter);
@@ -178,6 +178,11 @@ impl Gpu {
     ) -> Result<Self> {
         let info = adapter.get_info();
         let is_stand_in = info.backend == wgpu::Backend::Noop;
+        let target = options.imitating.unwrap_or(match info.backend {
+            wgpu::Backend::Metal => Target::Msl,
+            wgpu::Backend::Dx12 => Target::Hlsl,
+            _ => Target::SpirV,
+        });
         let failure = Arc::new(OnceLock::new());
         let (on_error, on_loss) = (failure.clone(), failure.clone());
         raw.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
@@ -203,6 +208,7 @@ impl Gpu {
             // A stand-in does nothing, in no time.
             speed: is_stand_in.then_some(f64::INFINITY).into(),
             is_stand_in,
+            target,
             workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
             max_team: limits
                 .max_compute_invocations_per_workgroup
@@ -211,8 +217,7 @@ impl Gpu {
             dedicated_memory: dedicated_memory(adapter),
             queue: Queue::new(&raw, queue).into(),
             recording: Default::default(),
-            receipts: (options.checked || info.backend == wgpu::Backend::Metal)
-                .then(|| Receipts::new(&raw)),
+            receipts: (target == Target::Msl && !is_stand_in).then(|| Receipts::new(&raw)),
             staging: Default::default(),
             stamps: Stamps::new(&raw),
             times: Default::default(),

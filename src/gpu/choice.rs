@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use super::abilities::uuid;
-use super::{AdapterSummary, Card, Options, widen_vectors};
+use super::{AdapterSummary, Card, Options};
 
 const NO_ADAPTER: &str = "no Vulkan, Metal or DX12 adapter was found. Install your GPU's driver, \
     or on Linux without a GPU Mesa's lavapipe: `apt install mesa-vulkan-drivers libvulkan1`, \
@@ -13,11 +13,10 @@ const NO_ADAPTER: &str = "no Vulkan, Metal or DX12 adapter was found. Install yo
 /// The adapters that this process may use, the default first. Having none is an error that says
 /// how to get one.
 pub fn adapters() -> Result<Vec<AdapterSummary>> {
-    widen_vectors();
     Ok(fastest_first()?.iter().map(AdapterSummary::of).collect())
 }
 
-fn fastest_first() -> Result<Vec<wgpu::Adapter>> {
+pub(super) fn fastest_first() -> Result<Vec<wgpu::Adapter>> {
     let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
     descriptor.flags = wgpu::InstanceFlags::empty();
     let instance = wgpu::Instance::new(descriptor.with_env());

@@ -58,6 +58,7 @@ struct Device {
     /// Operations per second, once they have been measured.
     speed: Cell<Option<f64>>,
     is_stand_in: bool,
+    target: Target,
     workgroup_bytes: usize,
     max_team: usize,
     matrix_units: Option<MatrixUnits>,
@@ -95,10 +96,23 @@ impl Gpu {
         self.0.options.ranks
     }
 
+    /// The language that its driver is given.
+    pub fn target(&self) -> Target {
+        self.0.target
+    }
+
     /// The family of kernel variants in use.
     pub fn tiling(&self) -> Tiling {
         let suited = if self.0.summary.is_cpu { Tiling::Registers } else { Tiling::Workgroup };
         self.0.options.tiling.unwrap_or(suited)
+    }
+
+    /// Whether kernels may take the forms that pay on lavapipe alone; see `values.wgsl`. No other CPU
+    /// adapter has numbers of 64 bits of both kinds.
+    pub(crate) fn suits_lavapipe(&self) -> bool {
+        let wide = wgpu::Features::SHADER_INT64 | wgpu::Features::SHADER_F64;
+        let is_lavapipe = self.0.summary.is_cpu && self.0.raw.features().contains(wide);
+        is_lavapipe && self.tiling() == Tiling::Registers
     }
 
     /// The smallest workgroup that fills a CPU adapter's vectors. No kernel relies on it.
@@ -114,6 +128,13 @@ impl Gpu {
             Tiling::Registers => self.lanes().max(fewest).min(256),
             Tiling::Workgroup => items.div_ceil(4).next_power_of_two().clamp(32, 256),
         }
+    }
+
+    /// The invocations of a workgroup that streams through `items`, and the items that each takes.
+    /// With more than one each, it prefetches them, which is only for items that are four f32.
+    pub(crate) fn streaming_team(&self, items: usize, is_wide: bool) -> [usize; 2] {
+        let outgrows_cache = is_wide && items >= 1 << 15 && self.suits_lavapipe();
+        if outgrows_cache { [self.lanes(), 64 / self.lanes()] } else { [256, 1] }
     }
 
     /// The operations per second to expect of a network on this kind of device. It is a rule of
@@ -167,6 +188,11 @@ impl Gpu {
 
     fn fail(&self, cause: String) {
         self.0.failure.get_or_init(|| cause);
+    }
+
+    /// Whether work must not be sent to the device.
+    fn is_halted(&self) -> bool {
+        self.is_stand_in() || self.health().is_err()
     }
 
     pub(crate) fn health(&self) -> anyhow::Result<()> {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use naga::{AddressSpace, Handle, StorageAccess, Type, TypeInner, valid::Capabilities};
 
-use super::{Gpu, Shader, Tiling, queue::PARAMS_BYTES};
+use super::{Gpu, Shader, Target, queue::PARAMS_BYTES};
 
 pub(super) struct Pipeline {
     pub id: usize,
@@ -63,13 +63,10 @@ impl Gpu {
 
     /// `shader` with the defines that depend on the device alone.
     fn specialised(&self, shader: &Shader) -> Shader {
-        let (summary, mut variant) = (self.summary(), shader.clone());
-        let is_lavapipe = summary.is_cpu
-            && summary.is_on(wgpu::Backend::Vulkan)
-            && self.0.raw.features().contains(wgpu::Features::SHADER_INT64);
-        // See `values.wgsl`.
-        variant.defines["paired"] = (is_lavapipe && self.tiling() == Tiling::Registers).into();
-        variant.defines["metal"] = summary.is_on(wgpu::Backend::Metal).into();
+        let mut variant = shader.clone();
+        variant.defines["paired"] = self.suits_lavapipe().into();
+        variant.defines["metal"] = (self.target() == Target::Msl).into();
+        variant.defines["fxc"] = (self.target() == Target::Hlsl).into();
         variant
     }
 

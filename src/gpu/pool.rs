@@ -162,6 +162,9 @@ impl Gpu {
         if self.health().is_err() || self.0.options.memory.is_some_and(|most| total > most) {
             return None;
         }
+        if self.is_stand_in() {
+            return Some(self.0.queue.borrow().params.clone());
+        }
         // Lavapipe crashes where it should refuse, so the host is asked first.
         if self.summary().is_cpu {
             std::hint::black_box(&mut Vec::<u8>::new())

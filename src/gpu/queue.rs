@@ -123,7 +123,7 @@ impl Gpu {
         let dispatches = std::mem::take(&mut queue.pending);
         queue.pending_work = 0.0;
         drop(queue);
-        if dispatches.is_empty() || self.health().is_err() {
+        if dispatches.is_empty() || self.is_halted() {
             return;
         }
         match self.is_timing() {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::pool::Block;
 use super::queue::Dispatch;
-use super::{Gpu, Shader};
+use super::{Gpu, Launch, Shader};
 
 pub(super) const RECEIPT_BYTES: usize = 4;
 
@@ -30,13 +30,20 @@ impl Receipts {
 }
 
 impl Gpu {
+    pub(super) fn signing(&self) -> Launch {
+        self.launch_own(Shader::new("receipt.wgsl", json!({})))
+    }
+
     /// The dispatch that ends the next submission.
     pub(super) fn next_receipt(&self) -> Option<Dispatch> {
         let receipts = self.0.receipts.as_ref()?;
         let number = receipts.submitted.get().wrapping_add(1);
         receipts.submitted.set(number);
-        let launch = self.launch_own(Shader::new("receipt.wgsl", json!({})));
-        Some(launch.set("number", number).dispatch([receipts.signed.clone()].into(), 1, 0.0))
+        Some(self.signing().set("number", number).dispatch(
+            [receipts.signed.clone()].into(),
+            1,
+            0.0,
+        ))
     }
 
     /// Whether the options ask for the submission that is being made to be lost.

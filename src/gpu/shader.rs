@@ -1,5 +1,6 @@
 //! Shader templates: the files of `shaders/` with their sizes, types and unrolling filled in.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use include_dir::{Dir, include_dir};
@@ -22,6 +23,35 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     });
     templates
 });
+
+/// Writes out the type that each `alias` stands for. naga takes it for a new type, and then writes HLSL
+/// that defines a function twice and MSL that mixes up two structs.
+fn without_aliases(source: &str) -> String {
+    fn alias(line: &str) -> Option<(&str, &str)> {
+        line.strip_prefix("alias ")?.strip_suffix(';')?.split_once(" = ")
+    }
+    fn expand(code: &str, aliases: &HashMap<&str, &str>, out: &mut String) {
+        let is_break = |c: char| !c.is_alphanumeric() && c != '_';
+        for piece in code.split_inclusive(is_break) {
+            let word = piece.trim_end_matches(is_break);
+            match aliases.get(word) {
+                Some(meaning) => expand(meaning, aliases, out),
+                None => out.push_str(word),
+            }
+            out.push_str(&piece[word.len()..]);
+        }
+    }
+    let (aliases, mut out) = (source.lines().filter_map(alias).collect(), String::new());
+    for line in source.lines() {
+        let (code, comment) = line.split_at(line.find("//").unwrap_or(line.len()));
+        match alias(line) {
+            Some(_) => out.extend(["// ", line]),
+            None => expand(code, &aliases, &mut out),
+        }
+        out.extend([comment, "\n"]);
+    }
+    out
+}
 
 /// One variant of a kernel: a template and the values that fill it in.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -57,7 +87,7 @@ impl Shader {
     }
 
     /// Its name in a profile: the file, and the case of it that `op` selects.
-    pub(super) fn label(&self) -> String {
+    pub(crate) fn label(&self) -> String {
         let file = self.file.trim_end_matches(".wgsl");
         self.defines["op"].as_str().map_or(file.to_owned(), |op| format!("{file} {op}"))
     }
@@ -65,10 +95,12 @@ impl Shader {
     /// The finished WGSL.
     pub fn source(&self) -> String {
         let custom = |text| TEMPLATES.template_from_named_str(self.file, text);
-        self.text
+        let rendered = self
+            .text
             .map_or_else(|| TEMPLATES.get_template(self.file), custom)
             .and_then(|template| template.render(Serde(&self.defines)))
-            .unwrap_or_else(|error| panic!("{self:?} does not render: {error:#}"))
+            .unwrap_or_else(|error| panic!("{self:?} does not render: {error:#}"));
+        if self.text.is_some() { rendered } else { without_aliases(&rendered) }
     }
 
     /// Parses `source`, and validates it for a device with the given capabilities.

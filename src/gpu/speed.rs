@@ -66,9 +66,8 @@ impl Gpu {
     ) -> Result<f64> {
         let (chains, repeats) = if units.is_some() { (8, 8) } else { (3, 64) };
         let products = units.map_or(128 * 4, |units| 4 * units.tile.pow(3));
-        let values = Vec::from_iter((0..1024).map(|at| (at as f32 * 0.618).fract()));
-        let x = self.upload(bytemuck::cast_slice(&values));
-        let out = self.allocate(x.bytes());
+        let values = Vec::from_iter((0..2048).map(|at| (at as f32 * 0.618).fract()));
+        let [x, out] = [(); 2].map(|()| self.upload(bytemuck::cast_slice(&values)));
         let defines = json!({ "units": units, "chains": chains, "repeats": repeats });
         self.best_rate(seconds, trials, |rounds| {
             let launch = self.launch_own(Shader::new("ceiling.wgsl", defines.clone()));

@@ -1,7 +1,7 @@
 //! Devices that run nothing, but are given the shaders that real ones of their kind would get.
 
 use anyhow::{Context, Result};
-use wgpu::{Backend, Features};
+use wgpu::Features;
 
 use super::abilities::MATRIX_FEATURES;
 use super::{AdapterSummary, Gpu, MatrixUnits, Options, Precision, Target};
@@ -65,22 +65,22 @@ impl Gpu {
         descriptor.backends = wgpu::Backends::NOOP;
         let found = wgpu::Instance::new(descriptor).enumerate_adapters(wgpu::Backends::NOOP);
         let adapter = pollster::block_on(found).pop().context("wgpu has no idle back end")?;
-        let backend = match target {
-            Target::SpirV | Target::Wgsl => Backend::Vulkan,
-            Target::Msl => Backend::Metal,
-            Target::Hlsl => Backend::Dx12,
-        };
         let units = kind.tile.map(|tile| MatrixUnits { tile, subgroup: kind.subgroup as usize });
         let summary = AdapterSummary {
-            backend: format!("{backend:?}"),
             is_cpu: kind.is_cpu,
             matrix_units: units,
             ..AdapterSummary::of(&adapter)
         };
         let precision = if units.is_some() { Precision::Mixed } else { Precision::F32 };
-        let options = Options { precision, ..Default::default() };
+        let options = Options { precision, imitating: Some(target), ..Default::default() };
         let device = super::adapter::request(&adapter, &summary, &options)?;
         Self::assemble(&adapter, summary, device, options)
+    }
+
+    /// Compiles the kernels that the runtime launches for itself.
+    pub(crate) fn launch_runtime_kernels(&self) {
+        drop(self.arithmetic_rate(self.matrix_units(), 1, 0.0, 0));
+        drop(self.signing());
     }
 
     /// Every word that is read from a stand-in is one, which tells the solver that its jobs ended.

@@ -34,7 +34,7 @@ impl Gpu {
         }
         let queue = self.0.queue.borrow().raw.clone();
         for (index, piece) in bytes.chunks(UPLOAD_BYTES).enumerate() {
-            if self.health().is_err() {
+            if self.is_halted() {
                 return;
             }
             queue.write_buffer(&buffer.block().raw, (index * UPLOAD_BYTES) as u64, piece);
@@ -48,7 +48,7 @@ impl Gpu {
     /// Copies the first buffer of each pair to the second, bit for bit.
     pub(crate) fn copy<'a>(&self, pairs: impl Iterator<Item = [&'a Buffer; 2]>) {
         self.flush();
-        if self.health().is_err() {
+        if self.is_halted() {
             return;
         }
         let mut encoder = self.0.raw.create_command_encoder(&Default::default());

@@ -62,7 +62,6 @@ impl Gpu {
     ) -> Option<usize> {
         let find = |wanted: &String| names.iter().position(|name| name == wanted);
         let tuning = self.0.tuning.borrow();
-
         let least = if self.summary().is_cpu { 1 << 30 } else { 1 << 28 };
         if tuning.file.is_none() || self.0.options.checked || work < least || names.len() < 2 {
             return None;
@@ -119,7 +118,7 @@ impl Gpu {
         self.flush();
         let scopes = [wgpu::ErrorFilter::Validation, wgpu::ErrorFilter::Internal]
             .map(|filter| self.0.raw.push_error_scope(filter));
-        let mut verdict = check() || self.is_stand_in();
+        let mut verdict = check();
         self.flush();
         for scope in scopes.into_iter().rev() {
             verdict &= pollster::block_on(scope.pop()).is_none();

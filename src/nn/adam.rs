@@ -45,6 +45,10 @@ fn values(tensor: &Tensor) -> usize {
     if tensor.size().is_multiple_of(4) { tensor.size() / 4 } else { tensor.size() }
 }
 
+fn streaming_team(tensor: &Tensor) -> [usize; 2] {
+    tensor.gpu().streaming_team(values(tensor), tensor.size().is_multiple_of(4))
+}
+
 /// How many workgroups share a tensor's norms.
 fn parts(tensor: &Tensor) -> usize {
     values(tensor).div_ceil(2048).min(256)
@@ -90,18 +94,30 @@ impl Adam {
         Ok(self.verdict.gpu().read::<u32>(self.verdict.as_ref())?[1] as usize)
     }
 
-    fn launch(&self, file: &'static str, team: usize, wide: bool) -> Launch {
-        let defines = json!({ "parts": self.squares.shape()[1], "team": team, "wide": wide });
+    fn launch(&self, file: &'static str, [team, each]: [usize; 2], wide: bool) -> Launch {
+        let defines =
+            json!({ "parts": self.squares.shape()[1], "team": team, "each": each, "wide": wide });
         (self.verdict.gpu().launch_own(Shader::new(file, defines)))
             .bind("squares", &self.squares)
             .bind("verdict", &self.verdict)
             .set("betas", self.settings.betas)
+            // WGSL's logarithm is coarse near one.
+            .set(
+                "log_betas",
+                self.settings.betas.map(|beta| f64::from(beta as f32).ln().max(-80.0)),
+            )
             .set("epsilon", self.settings.epsilon)
             .set("clip", self.settings.clip)
             .set("average_decay", self.settings.average_decay)
     }
 
-    fn launch_for(&self, file: &'static str, team: usize, i: usize, gradient: &Tensor) -> Launch {
+    fn launch_for(
+        &self,
+        file: &'static str,
+        team: [usize; 2],
+        i: usize,
+        gradient: &Tensor,
+    ) -> Launch {
         assert_eq!(gradient.shape(), self.weights[i].shape(), "the gradient of parameter {i}");
         self.launch(file, team, gradient.size().is_multiple_of(4))
             .bind("gradient", gradient)
@@ -121,19 +137,23 @@ impl Adam {
         let gpu = self.verdict.gpu();
         for (i, gradient) in gradients.iter().enumerate() {
             let parts = parts(gradient);
-            let team = gpu.team_size(values(gradient) / parts);
+            let team = match streaming_team(gradient) {
+                [_, 1] => [gpu.team_size(values(gradient) / parts), 1],
+                prefetching => prefetching,
+            };
             self.launch_for("adam/norms.wgsl", team, i, gradient).set("parts", parts).groups(parts);
         }
-        self.launch("adam/verdict.wgsl", gpu.team_size(4 * gradients.len()), false)
+        self.launch("adam/verdict.wgsl", [gpu.team_size(4 * gradients.len()), 1], false)
             .bind("learning_rate", learning_rate)
             .set("parameter", gradients.len())
             .groups(1);
         for (i, gradient) in gradients.iter().enumerate() {
-            self.launch_for("adam/commit.wgsl", 0, i, gradient)
+            let [team, each] = streaming_team(gradient);
+            self.launch_for("adam/commit.wgsl", [team, each], i, gradient)
                 .bind("means", &self.moments[i][0])
                 .bind("variances", &self.moments[i][1])
                 .bind("averages", &self.averages[i])
-                .invocations(values(gradient));
+                .groups(values(gradient).div_ceil(team * each));
         }
     }
 }

@@ -4,6 +4,7 @@ use std::array::from_fn;
 
 use super::gemm::{Epilogue, Operand, Patches};
 use super::strided::View;
+use super::winograd::Winograd;
 use crate::tensor::Tensor;
 
 /// Kernels add strides and paddings to places in 32 bits.
@@ -67,6 +68,13 @@ impl Tensor {
         };
         let shape =
             [&[patches.samples], &patches.pixels[3 - axes..], &[kernel.channels()]].concat();
+        epilogue.check(self, kernel, &shape);
+        if let Some(winograd) = Winograd::of(self.gpu(), &patches, kernel.channels()) {
+            let image =
+                self.reshape(&[&[patches.samples], &image[..], &[patches.channels]].concat());
+            let kernel = kernel.reshape(&[&taps, &kernel.shape()[axes..]].concat());
+            return winograd.convolve(&image, &kernel, epilogue).reshape(&shape);
+        }
         patches.differentiable_times(self, kernel, epilogue, image_gradient).reshape(&shape)
     }
 }
@@ -100,7 +108,7 @@ fn image_gradient(forward: &Patches, gradient: &Operand, kernel: &Tensor) -> Ten
             ..*forward
         };
         let flipped = flipped.permute(&[0, 1, 2, 4, 3]).gather();
-        backward.times(gradient, &flipped, Epilogue::default(), None).reshape(&shape)
+        backward.times(gradient, &flipped, Epilogue::default()).reshape(&shape)
     };
     if stride == [1; 3] {
         return phase_gradient([0; 3]);

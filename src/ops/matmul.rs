@@ -35,17 +35,12 @@ impl Tensor {
         let argument = gelu.then(|| self.detach());
         // The sizes are read anew, since they may have been padded.
         let input_gradient = move |forward: &Patches, gradient: &Operand, weight: &Tensor| {
-            let transposed = weight
-                .reshape(&[matrices, forward.channels, weight.channels()])
-                .permute(&[0, 2, 1]);
-            Patches::dense(matrices, rows, weight.channels()).times(
-                gradient,
-                &transposed,
-                Epilogue::default(),
-                argument.as_ref(),
-            )
+            let weight = weight.reshape(&[matrices, forward.channels, weight.channels()]);
+            let backward = Patches::dense(matrices, rows, weight.channels());
+            backward.times_transpose(gradient, &weight, argument.as_ref())
         };
         let shape = [&self.shape()[..self.shape().len() - 1], &[n]].concat();
+        epilogue.check(self, weight, &shape);
         Patches { gelu, ..Patches::dense(matrices, rows, k) }
             .differentiable_times(self, weight, epilogue, input_gradient)
             .reshape(&shape)

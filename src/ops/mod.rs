@@ -15,6 +15,7 @@ mod random;
 mod reduce;
 mod sparse;
 mod strided;
+mod winograd;
 
 pub use conv::Window;
 pub use fft::fast_length;

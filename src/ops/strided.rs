@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::gpu::Shader;
-use crate::tensor::Tensor;
+use crate::tensor::{DType, Tensor};
 
 /// What the kernel's parameters have room for, after neighbouring axes are merged.
 const MAX_RANK: usize = 8;
@@ -59,6 +59,11 @@ impl<'a> View<'a> {
         self
     }
 
+    pub fn reversed(self, axis: usize) -> Self {
+        let extent = self.axes[axis].0;
+        self.slice(axis, extent - 1, extent, -1)
+    }
+
     pub fn permute(mut self, order: &[usize]) -> Self {
         let complete = (0..self.axes.len()).all(|axis| order.contains(&axis));
         assert!(complete && order.len() == self.axes.len(), "{order:?} for {:?}", self.tensor);
@@ -89,7 +94,11 @@ impl<'a> View<'a> {
         let mut walk = Walk::over(operands, &self.shape());
         let [a, b, c, out] = walk.widen();
         let count = walk.extents[..walk.rank].iter().product::<usize>();
+        let is_wide = out && self.tensor.dtype() == DType::F32;
+        let [team, each] = self.tensor.gpu().streaming_team(count, is_wide);
         let defines = json!({
+            "team": team,
+            "each": each,
             "op": op,
             "dtype": self.tensor.dtype(),
             "inputs": inputs.len(),
@@ -108,7 +117,7 @@ impl<'a> View<'a> {
             .set("offsets", walk.offsets)
             .set("strides", walk.strides)
             .set("extents", walk.extents)
-            .invocations(count);
+            .groups(count.div_ceil(team * each));
     }
 }
 

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{Atom, Boundary, Factor, Law, Monomial, Stencil, Tableau};
-use crate::gpu::{Gpu, Shader, Tiling};
+use crate::gpu::{Gpu, Shader, Target, Tiling};
 use crate::tensor::DType;
 
 /// The most invocations in a workgroup on every device.
@@ -16,6 +16,8 @@ const MAX_LARGE_TEAM_TERMS: usize = 32;
 /// A line is unrolled over its strip and its terms. Beyond these it compiles too slowly to pay.
 const MAX_STRIP: usize = 32;
 const MAX_LINE_TERMS: usize = 12;
+/// The operations of an unrolled step that FXC compiles in a few seconds.
+const MAX_FXC_STEP: usize = 1000;
 /// The workgroup memory that every device has, less room for the sums.
 const MAILBOX_BYTES: usize = 13 << 10;
 /// Mesa 22 ends an invocation's loops after 65,535 iterations in all.
@@ -122,6 +124,7 @@ pub(super) fn lower(
         && !tableau.is_implicit()
         && strip <= MAX_STRIP
         && law.terms.len() <= MAX_LINE_TERMS
+        && (gpu.target() != Target::Hlsl || strip * cell_work * stages <= MAX_FXC_STEP)
     {
         defines["team"] = team.into();
         defines["points"] = strip.into();
@@ -148,10 +151,15 @@ pub(super) fn lower(
     // The adjoint has the most passes: five for each stage, one of them over the ghosts too.
     let step_loops = pass * (stages * (5 + ghosts) + 8);
     let mut most_steps = (LOOP_BUDGET / step_loops).max(1);
+    // Going through memory takes several times as long as the arithmetic.
+    let mut step_work = 4 * step_work;
     if tableau.is_implicit() {
         // The linear solves get what a step's other passes leave, and take up to seven each.
         let spare = LOOP_BUDGET.saturating_sub(pass * stages * 26);
-        defines["krylov_iterations"] = (spare / (7 * pass)).max(100).into();
+        let iterations = (spare / (7 * pass)).max(100);
+        defines["krylov_iterations"] = iterations.into();
+        // Each applies the equation twice.
+        step_work += 2 * iterations * step_work / stages;
         most_steps = 1;
     }
     defines["team"] = team.into();
@@ -159,9 +167,8 @@ pub(super) fn lower(
     defines["run"] = if is_cpu { gpu.lanes() } else { team }.into();
     let advance = stages + if tableau.is_implicit() { 10 } else { 4 };
     let slots = [advance, 2 * stages + 2 + taps.div_ceil(words), 2 * stages + 4];
-    // Going through memory takes several times as long as the arithmetic.
     let slot_size = (words * pack) as f64 / fields as f64;
-    Ok(Lowered { defines, slots: Some(slots), slot_size, step_work: 4 * step_work, most_steps })
+    Ok(Lowered { defines, slots: Some(slots), slot_size, step_work, most_steps })
 }
 
 /// The terms, the factors and calls that they multiply and the taps that those read, with the taps'
@@ -226,7 +233,8 @@ fn strips(gpu: &Gpu, Axis { points, radius, .. }: Axis, step_work_per_point: usi
         // Long strips exchange less, but a step is unrolled over them and should stay small
         // enough for the processor's instruction cache.
         Tiling::Registers => {
-            let strip = (2000 / step_work_per_point).clamp(2, 16);
+            let most = if gpu.target() == Target::Hlsl { MAX_FXC_STEP } else { 2000 };
+            let strip = (most / step_work_per_point).clamp(2, 16);
             points.div_ceil(strip).next_multiple_of(gpu.lanes())
         }
         Tiling::Workgroup => points.div_ceil(4).next_multiple_of(32),

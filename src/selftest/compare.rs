@@ -59,6 +59,10 @@ pub(super) struct Precision {
 impl Precision {
     pub const F32: Self = Self { dtype: DType::F32, value: 1e-5, gradient: 2e-5 };
     pub const F64: Self = Self { dtype: DType::F64, value: 1e-13, gradient: 1e-7 };
+
+    pub fn all(gpu: &Gpu) -> impl Iterator<Item = Self> {
+        [Some(Self::F32), gpu.has_f64().then_some(Self::F64)].into_iter().flatten()
+    }
 }
 
 pub(super) fn compare(
@@ -71,11 +75,15 @@ pub(super) fn compare(
     let tape = Tape::new();
     let tensors =
         tape.watch_all(&Vec::from_iter(inputs.iter().map(|x| upload(gpu, x, precision.dtype))));
-    let (output, expected) = (device(&tensors)?, host(inputs));
-    ensure_close(&download(&output)?, &expected, precision.value).context("the value")?;
-
-    let weights = random_array(expected.shape(), 1);
+    let output = device(&tensors)?;
+    let weights = random_array(output.shape(), 1);
     let gradients = tape.pull_back(&output, upload(gpu, &weights, precision.dtype), &tensors);
+    if gpu.is_stand_in() {
+        return Ok(());
+    }
+
+    let expected = host(inputs);
+    ensure_close(&download(&output)?, &expected, precision.value).context("the value")?;
     for (number, gradient) in gradients.iter().enumerate() {
         let gradient = download(gradient)?;
         let size = gradient.len();

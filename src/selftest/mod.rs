@@ -1,20 +1,18 @@
-//! Checks every kernel variant, value and gradient, against plain f64 code on the host.
+//! Checks every kernel variant, value and gradient, against plain f64 code on the host. The checks
+//! themselves are in `kernels-tests/`.
 
 pub(crate) mod compare;
-mod ladder;
-mod linear;
-mod mixed;
-mod operations;
-mod optimiser;
-pub(crate) mod reference;
-mod solver;
-mod variants;
+#[path = "../../kernels-tests/mod.rs"]
+mod families;
 
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::gpu::{Gpu, Options, Precision, Shader, Tiling};
+use crate::gpu::{self, Gpu, Options, Shader, Tiling};
 use crate::progress::Progress;
+use crate::tensor::Tensor;
+use compare::{Array, Precision, compare, random_array};
+pub(crate) use families::reference;
 
 type Check = dyn Fn(&Gpu) -> Result<()>;
 
@@ -36,6 +34,31 @@ impl Case {
     }
 }
 
+/// A case that compares `device` with `host` on random inputs of `shapes`, in value and gradient.
+fn check_in(
+    precision: Precision,
+    name: &str,
+    shapes: &[&[usize]],
+    device: impl Fn(&[Tensor]) -> Tensor + 'static,
+    host: impl Fn(&[Array]) -> Array + 'static,
+) -> Case {
+    let shapes: Vec<Vec<usize>> = shapes.iter().map(|shape| shape.to_vec()).collect();
+    Case::new(format!("{name} {:?} {shapes:?}", precision.dtype), move |gpu| {
+        let inputs: Vec<Array> =
+            shapes.iter().zip(10..).map(|(shape, seed)| random_array(shape, seed)).collect();
+        compare(gpu, &inputs, precision, |x| Ok(device(x)), &host)
+    })
+}
+
+fn check(
+    name: &str,
+    shapes: &[&[usize]],
+    device: impl Fn(&[Tensor]) -> Tensor + 'static,
+    host: impl Fn(&[Array]) -> Array + 'static,
+) -> Case {
+    check_in(Precision::F32, name, shapes, device, host)
+}
+
 /// What [`selftest`] returns.
 #[derive(Debug, Default, Serialize)]
 pub struct SelfTest {
@@ -53,7 +76,7 @@ pub struct SelfTest {
 /// buffers and a tiny dispatch limit; large ones as real work does.
 pub fn selftest(options: &Options, filter: &str, progress: &dyn Progress) -> Result<SelfTest> {
     let mut report = SelfTest::default();
-    let plain = Options { precision: Precision::F32, ..options.clone() };
+    let plain = Options { precision: gpu::Precision::F32, ..options.clone() };
     let tilings =
         options.tiling.map_or(vec![Tiling::Registers, Tiling::Workgroup], |only| vec![only]);
     let mut passes =
@@ -62,20 +85,21 @@ pub fn selftest(options: &Options, filter: &str, progress: &dyn Progress) -> Res
         }));
     let has_units = Gpu::open(plain)?.summary().matrix_units.is_some();
     if has_units && !options.baseline && options.tiling.is_none() {
-        passes
-            .push(("Mixed".to_owned(), Options { precision: Precision::Mixed, ..options.clone() }));
+        passes.push((
+            "Mixed".to_owned(),
+            Options { precision: gpu::Precision::Mixed, ..options.clone() },
+        ));
     }
     for (pass, (label, options)) in passes.iter().enumerate() {
         let strict = Gpu::open(Options { checked: true, max_groups: Some(3), ..options.clone() })?;
         let usual = Gpu::open(options.clone())?;
-        let cases = cases(&usual);
+        let mut cases = cases(&usual);
+        cases.retain(|case| format!("{} ({label})", case.name).contains(filter));
         for (index, case) in cases.iter().enumerate() {
             let name = format!("{} ({label})", case.name);
-            if name.contains(filter) {
-                match (case.run)(if case.is_large { &usual } else { &strict }) {
-                    Ok(()) => report.passed.push(name),
-                    Err(cause) => report.failed.push((name, format!("{cause:#}"))),
-                }
+            match (case.run)(if case.is_large { &usual } else { &strict }) {
+                Ok(()) => report.passed.push(name),
+                Err(cause) => report.failed.push((name, format!("{cause:#}"))),
             }
             let done = pass as f64 + (index + 1) as f64 / cases.len() as f64;
             progress.update("checking", done / passes.len() as f64);
@@ -86,13 +110,13 @@ pub fn selftest(options: &Options, filter: &str, progress: &dyn Progress) -> Res
 }
 
 fn cases(gpu: &Gpu) -> Vec<Case> {
-    let mut cases = variants::cases(gpu);
-    if gpu.matrix_units().is_some() {
-        cases.extend(mixed::cases());
-    } else {
-        cases.extend(operations::cases(gpu.has_f64()).into_iter().chain(ladder::cases()));
-        cases.extend(linear::cases());
-        cases.extend(optimiser::cases().into_iter().chain(solver::cases(gpu.has_f64())));
-    }
-    cases
+    let named = |(family, cases): (&'static str, Vec<Case>)| {
+        cases.into_iter().map(move |case| Case { name: format!("{family}: {}", case.name), ..case })
+    };
+    families::all(gpu).into_iter().flat_map(named).collect()
+}
+
+/// Launches the kernels of every check on a stand-in, where the results mean nothing.
+pub(crate) fn launch_all(stand_in: &Gpu) {
+    cases(stand_in).iter().for_each(|case| drop((case.run)(stand_in)));
 }

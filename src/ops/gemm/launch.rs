@@ -14,6 +14,8 @@ const MAX_DEPTH: usize = 8192;
 pub(super) struct Product<'a> {
     pub patches: &'a Patches,
     pub transposed: bool,
+    /// Whether b is stored as `[n, k]`, which only the kernel in registers reads.
+    pub b_transposed: bool,
     pub a: &'a Operand,
     pub b: &'a Operand,
     pub epilogue: Epilogue<'a>,
@@ -23,7 +25,8 @@ pub(super) struct Product<'a> {
 
 impl<'a> Product<'a> {
     pub fn new(patches: &'a Patches, transposed: bool, a: &'a Operand, b: &'a Operand) -> Self {
-        Self { patches, transposed, a, b, epilogue: Epilogue::default(), gelu_argument: None }
+        let epilogue = Epilogue::default();
+        Self { patches, transposed, b_transposed: false, a, b, epilogue, gelu_argument: None }
     }
 
     fn gpu(&self) -> &Gpu {
@@ -43,7 +46,7 @@ impl<'a> Product<'a> {
         let (gpu, [m, k, n]) = (self.gpu(), self.sizes());
         // A shorter slice would cost more to store and add than it gains.
         let (tile, enough_tiles, least_depth) = match (gpu.tiling(), self.transposed) {
-            (Tiling::Registers, _) => ([256, 32], 16, 256),
+            (Tiling::Registers, _) => ([96, 64], 16, 256),
             (Tiling::Workgroup, true) => ([128, n.min(128)], 512, 512),
             (Tiling::Workgroup, false) => ([64, 64], 256, 256),
         };
@@ -104,7 +107,8 @@ impl<'a> Product<'a> {
     fn launch(&self, tile: &Tile, c: &Tensor) {
         let (gpu, [m, k, n], patches) = (self.gpu(), self.sizes(), self.patches);
         let Epilogue { bias, residual } = self.epilogue;
-        let mut defines = tile.defines(gpu, self.transposed, m);
+        let mut defines = tile.defines(gpu, self.transposed, k);
+        defines["b_transposed"] = self.b_transposed.into();
         defines["dense"] = patches.is_dense().into();
         defines["has_gelu"] = self.gelu_argument.is_some().into();
         defines["has_bias"] = bias.is_some().into();

@@ -22,6 +22,18 @@ pub struct Epilogue<'a> {
     pub residual: Option<&'a Tensor>,
 }
 
+impl Epilogue<'_> {
+    /// Panics unless it suits the product of `a` and `b`, which has `shape`.
+    pub(super) fn check(self, a: &Tensor, b: &Tensor, shape: &[usize]) {
+        let (Self { bias, residual }, n) = (self, b.channels());
+        assert!(bias.is_none_or(|bias| bias.size() == n), "bias {bias:?} for {n} channels");
+        let size: usize = shape.iter().product();
+        assert!(residual.is_none_or(|r| r.size() == size), "residual {residual:?} for {shape:?}");
+        let mut inputs = [Some(a), Some(b), bias, residual].into_iter().flatten();
+        assert!(inputs.all(|x| x.dtype() == DType::F32), "products take f32");
+    }
+}
+
 /// The matrix of patches of a batch of images. Triples are depth, height and width.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Patches {
@@ -120,15 +132,36 @@ impl Patches {
     }
 
     /// The patches of `images` times `b`, as `[matrix, row, column]`. Not on the tape.
-    pub fn times(
+    pub fn times(&self, images: &Operand, b: &Tensor, epilogue: Epilogue<'_>) -> Tensor {
+        let b = &Operand::new(b, images.units().is_some(), self.matrices);
+        Product { epilogue, ..Product::new(self, false, images, b) }.compute()
+    }
+
+    /// The same with the transposes of `b`, `[matrix, column, k]`, and times the slope of GELU at
+    /// `gelu_argument`.
+    pub fn times_transpose(
         &self,
         images: &Operand,
         b: &Tensor,
-        epilogue: Epilogue<'_>,
         gelu_argument: Option<&Tensor>,
     ) -> Tensor {
-        let b = &Operand::new(b, images.units().is_some(), self.matrices);
-        Product { epilogue, gelu_argument, ..Product::new(self, false, images, b) }.compute()
+        let is_mixed = images.units().is_some();
+        // What is read by broadcast may lie either way.
+        let b_transposed = !is_mixed && Kernel::plain(b.gpu()) == Kernel::Registers;
+        let b = if b_transposed { b.clone() } else { b.permute(&[0, 2, 1]) };
+        let b = &Operand::new(&b, is_mixed, self.matrices);
+        Product { gelu_argument, b_transposed, ..Product::new(self, false, images, b) }.compute()
+    }
+
+    /// The transposed patches of `images` times `b`, plus `residual`.
+    pub fn transposed_times(
+        &self,
+        images: &Operand,
+        b: &Operand,
+        residual: Option<&Tensor>,
+    ) -> Tensor {
+        let epilogue = Epilogue { bias: None, residual };
+        Product { epilogue, ..Product::new(self, true, images, b) }.compute()
     }
 
     /// [`times`](Self::times) on the tape, for `b` of shape `[..., channel, column]`.
@@ -142,15 +175,10 @@ impl Patches {
         image_gradient: impl FnOnce(&Self, &Operand, &Tensor) -> Tensor + 'static,
     ) -> Tensor {
         let (Epilogue { bias, residual }, n) = (epilogue, b.channels());
-        let shape = [self.matrices, self.rows_and_columns().0, n];
-        assert!(bias.is_none_or(|bias| bias.size() == n), "bias {bias:?} for {n} channels");
-        let size: usize = shape.iter().product();
-        assert!(residual.is_none_or(|r| r.size() == size), "residual {residual:?} for {shape:?}");
         let inputs = [Some(images), Some(b), bias, residual];
-        assert!(inputs.iter().flatten().all(|x| x.dtype() == DType::F32), "the GEMM takes f32");
-
-        let is_mixed =
-            shape[1] >= LEAST_MIXED_ROWS && self.has_small_window() && has_sound_units(b.gpu());
+        let is_mixed = self.rows_and_columns().0 >= LEAST_MIXED_ROWS
+            && self.has_small_window()
+            && has_sound_units(b.gpu());
         let packet = if is_mixed { Kernel::Cooperative } else { Kernel::Workgroup }.packet();
         let spare = [self.channels, n].map(|count| count.next_multiple_of(packet) - count);
         if spare != [0, 0] {
@@ -163,7 +191,7 @@ impl Patches {
         let blocks = if has_samples { images.shape()[0] } else { self.matrices };
         let operand = if self.gelu { Operand::of_gelu } else { Operand::new };
         let a = operand(images, is_mixed, blocks);
-        let (product, matrix) = (self.times(&a, b, epilogue, None), b.clone());
+        let (product, matrix) = (self.times(&a, b, epilogue), b.clone());
         // Guidance differentiates in the input alone, and then need not keep the activations.
         let kept = b.is_traced().then_some(a);
         product.with_gradient(&inputs, move |gradient, needed| {
@@ -171,7 +199,7 @@ impl Patches {
 
             vec![
                 needed[0].then(|| image_gradient(&self, g, &matrix)),
-                kept.map(|a| Product::new(&self, true, &a, g).compute()),
+                kept.map(|a| self.transposed_times(&a, g, None)),
                 needed[2].then(|| gradient.sum_to(&[n])),
                 Some(gradient),
             ]

@@ -16,7 +16,7 @@ pub(super) enum Kernel {
     Cooperative,
 }
 
-/// Sizes are in elements, or on matrix units in their tiles.
+/// Sizes are in elements, or on matrix units in their tiles. In registers, rows are for each lane.
 #[derive(Clone, Debug)]
 pub(super) struct Tile {
     pub name: String,
@@ -49,9 +49,7 @@ static TILES: LazyLock<Vec<Tile>> = LazyLock::new(|| {
         ([4, 4, 4], [2, 2], 1),
         ([8, 1, 4], [2, 1], 1),
     ];
-    // With more than 32 columns the loop outgrows the processor's cache of decoded instructions.
-    let registers = [[32, 192], [32, 96], [24, 96], [16, 192], [8, 192], [4, 192]]
-        .map(|[columns, depth]| ([256, columns, depth], [4, columns], 1));
+    let registers = [128, 64, 32].map(|columns| ([6, columns, 32], [6, columns], 1));
     let of =
         |kernel, tiles: &[_]| Vec::from_iter(tiles.iter().map(|&tile| Tile::new(kernel, tile)));
     [
@@ -120,7 +118,8 @@ impl Tile {
     }
 
     fn size(&self, gpu: &Gpu) -> [usize; 3] {
-        self.size.map(|extent| extent * self.grain(gpu)[0])
+        let [height, width, depth] = self.size.map(|extent| extent * self.grain(gpu)[0]);
+        [height * if self.kernel == Kernel::Registers { gpu.lanes() } else { 1 }, width, depth]
     }
 
     fn threads(&self, gpu: &Gpu) -> usize {
@@ -138,18 +137,25 @@ impl Tile {
         let bytes = |rows: usize, columns: usize| 16 * rows * (columns / self.kernel.packet() + 1);
         let slabs = bytes(height, depth).max(bytes(depth, height)) + bytes(depth, width);
         let memory = match self.kernel {
-            Kernel::Registers => 4 * (depth + 3) * width,
+            Kernel::Registers => 0,
             Kernel::Workgroup => self.buffers * slabs,
             Kernel::Cooperative => {
                 self.buffers * slabs + self.threads(gpu) / subgroup * tile * (8 * tile + 16)
             }
         };
-        memory <= gpu.workgroup_bytes() && self.threads(gpu) <= gpu.max_team()
+        // Other devices would spill so many sums, or be slow to compile them.
+        let spills = self.kernel == Kernel::Registers && width > 32 && !gpu.suits_lavapipe();
+        !spills && memory <= gpu.workgroup_bytes() && self.threads(gpu) <= gpu.max_team()
     }
 
     /// What fills in its template.
-    pub fn defines(&self, gpu: &Gpu, transposed: bool, m: usize) -> Value {
-        let ([height, width, depth], threads) = (self.size(gpu), self.threads(gpu));
+    pub fn defines(&self, gpu: &Gpu, transposed: bool, k: usize) -> Value {
+        let ([height, width, mut depth], threads) = (self.size(gpu), self.threads(gpu));
+        if self.kernel == Kernel::Registers {
+            // Its blocks must lie within the sum, and FXC takes a minute over deep ones.
+            let most = if gpu.suits_lavapipe() { k } else { k.min(8) };
+            depth = [depth, 16, 8, 4].into_iter().find(|&depth| depth <= most).unwrap_or(1);
+        }
         let quads = self.kernel.packet() / 4;
         let slab = |rows: usize, columns: usize| {
             let packets = columns / self.kernel.packet();
@@ -163,6 +169,9 @@ impl Tile {
             })
         };
         let direction = if transposed { " transposed" } else { "" };
+        let slabs = [if transposed { [depth, height] } else { [height, depth] }, [depth, width]];
+        let slabs = slabs
+            .map(|[rows, columns]| (self.kernel != Kernel::Registers).then(|| slab(rows, columns)));
         json!({
             "op": format!("{height}x{width}x{depth}{direction}"),
             "variant": self.name,
@@ -172,11 +181,10 @@ impl Tile {
             "each": self.each.map(|extent| extent * self.grain(gpu)[0]),
             "buffers": self.buffers,
             "quads": quads,
-            "a_slab": if transposed { slab(depth, height) } else { slab(height, depth) },
-            "b_slab": slab(depth, width),
+            "a_slab": slabs[0],
+            "b_slab": slabs[1],
             "units": gpu.matrix_units().filter(|_| self.kernel == Kernel::Cooperative),
             "transposed": transposed,
-            "ragged": self.kernel == Kernel::Registers && 16 * m < 15 * m.next_multiple_of(height),
         })
     }
 }

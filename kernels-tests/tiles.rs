@@ -2,12 +2,12 @@
 
 use anyhow::ensure;
 
-use super::Case;
 use crate::gpu::Gpu;
 use crate::ops::{Epilogue, Random, Window, gemm_variants};
+use crate::selftest::Case;
 use crate::tensor::Tape;
 
-pub(super) fn cases(gpu: &Gpu) -> Vec<Case> {
+pub fn cases(gpu: &Gpu) -> Vec<Case> {
     let same_bits = |variant: &'static str| {
         let case = Case::new(format!("same bits from {variant}"), move |gpu| {
             // A GPU needs many workgroups at once to show a race.

@@ -2,16 +2,17 @@
 
 use anyhow::{Result, ensure};
 
-use super::compare::{Array, Precision, download, ensure_close, random_array, upload};
-use super::operations::{check_in, gelu_linear};
-use super::{Case, reference};
+use super::matmul::gelu_linear;
+use super::reference;
 use crate::gpu::Gpu;
 use crate::ops::{Epilogue, Window};
+use crate::selftest::compare::{Array, Precision, download, ensure_close, random_array, upload};
+use crate::selftest::{Case, check_in};
 use crate::tensor::{DType, Tape, Tensor};
 
 const MIXED: Precision = Precision { dtype: DType::F32, value: 2e-3, gradient: 4e-3 };
 
-pub(super) fn cases() -> Vec<Case> {
+pub fn cases() -> Vec<Case> {
     let linear = |[batch, m, k, n]: [usize; 4]| {
         check_in(
             MIXED,

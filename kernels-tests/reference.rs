@@ -3,65 +3,69 @@
 use std::f64::consts::TAU;
 use std::ops::Range;
 
-use ndarray::{Axis, Dimension, IxDyn, indices};
+use ndarray::{Array2, Axis, IxDyn, indices};
 
-use super::compare::Array;
 use crate::ops::{Activation, Window};
+use crate::selftest::compare::Array;
 
-pub(super) fn silu(x: f64) -> f64 {
+pub fn silu(x: f64) -> f64 {
     x / (1.0 + (-x).exp())
 }
 
-pub(crate) fn gelu(x: f64) -> f64 {
+pub fn gelu(x: f64) -> f64 {
     0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
 }
 
-pub(crate) fn reshape(x: &Array, shape: &[usize]) -> Array {
+pub fn reshape(x: &Array, shape: &[usize]) -> Array {
     x.to_shape(shape).expect("the sizes agree").into_owned()
 }
 
-pub(super) fn sum_to(x: &Array, shape: &[usize]) -> Array {
+pub fn sum_to(x: &Array, shape: &[usize]) -> Array {
     let summed = (0..x.ndim()).filter(|&axis| shape[axis] < x.shape()[axis]);
     summed.fold(x.clone(), |x, axis| x.sum_axis(Axis(axis)).insert_axis(Axis(axis)))
 }
 
 /// `[batch, m, k]` times `[batch or 1, k, n]`.
-pub(crate) fn matmul(a: &Array, b: &Array) -> Array {
+pub fn matmul(a: &Array, b: &Array) -> Array {
     let &[batch, m, k] = a.shape() else { panic!("a has three axes") };
     let b = reshape(b, &[b.len() / (k * b.shape()[b.ndim() - 1]), k, b.shape()[b.ndim() - 1]]);
     let element = |(s, i, j)| (0..k).map(|l| a[[s, i, l]] * b[[s % b.shape()[0], l, j]]).sum();
     ndarray::Array3::from_shape_fn((batch, m, b.shape()[2]), element).into_dyn()
 }
 
-pub(crate) fn conv(x: &Array, kernel: &Array, window: &Window) -> Array {
+pub fn conv(x: &Array, kernel: &Array, window: &Window) -> Array {
     let axes = window.stride.len();
-    let mut shape = x.shape().to_vec();
-    for axis in 0..axes {
-        let room = shape[axis + 1] + 2 * window.padding[axis];
-        shape[axis + 1] = (room - kernel.shape()[axis]) / window.stride[axis] + 1;
-    }
-    shape[axes + 1] = kernel.shape()[axes + 1];
-    Array::from_shape_fn(shape, |out| {
-        let product = |tap: IxDyn| {
-            let mut at = out.clone();
-            for axis in 0..axes {
-                let place = out[axis + 1] * window.stride[axis] + tap[axis];
-                at[axis + 1] = place.checked_sub(window.padding[axis])?;
-            }
-            at[axes + 1] = tap[axes];
-            Some(x.get(at)? * kernel[&[tap.slice(), &[out[axes + 1]]].concat()[..]])
+    let pixels = Vec::from_iter((0..axes).map(|axis| {
+        let room = x.shape()[axis + 1] + 2 * window.padding[axis];
+        (room - kernel.shape()[axis]) / window.stride[axis] + 1
+    }));
+    let [inputs, outputs] = [kernel.shape()[axes], kernel.shape()[axes + 1]];
+    let rows = [&x.shape()[..1], &pixels].concat();
+    let taps = reshape(kernel, &[kernel.len() / (inputs * outputs), inputs, outputs]);
+    let x_rows = reshape(x, &[x.len() / inputs, inputs]);
+    let mut out = Array2::zeros((rows.iter().product(), outputs));
+    for (tap, weights) in indices(&kernel.shape()[..axes]).into_iter().zip(taps.outer_iter()) {
+        // The row of x that this tap meets at each pixel of the result, unless that is padding.
+        let source = |at: IxDyn| {
+            (0..axes).try_fold(at[0], |row, axis| {
+                let place = (at[axis + 1] * window.stride[axis] + tap[axis])
+                    .checked_sub(window.padding[axis])?;
+                (place < x.shape()[axis + 1]).then(|| row * x.shape()[axis + 1] + place)
+            })
         };
-        indices(&kernel.shape()[..=axes]).into_iter().filter_map(product).sum()
-    })
+        let mut met = Array2::zeros((out.nrows(), inputs));
+        for (mut row, source) in
+            met.outer_iter_mut().zip(indices(&rows[..]).into_iter().map(source))
+        {
+            source.inspect(|&source| row.assign(&x_rows.index_axis(Axis(0), source)));
+        }
+        out += &met.dot(&weights.to_shape((inputs, outputs)).expect("a tap is a matrix"));
+    }
+    reshape(&out.into_dyn(), &[&rows[..], &[outputs]].concat())
 }
 
 /// Normalises `[sample, row, channel]` within `bands` of rows by `groups` of channels.
-pub(crate) fn norm(
-    x: &Array,
-    modulation: &Array,
-    [bands, groups]: [usize; 2],
-    then: Activation,
-) -> Array {
+pub fn norm(x: &Array, modulation: &Array, [bands, groups]: [usize; 2], then: Activation) -> Array {
     let &[samples, rows, channels] = x.shape() else { panic!("x has three axes") };
     let sets = reshape(x, &[samples, bands, rows / bands, groups, channels / groups]);
     let per_set = [samples, bands, 1, groups, 1];
@@ -74,17 +78,12 @@ pub(crate) fn norm(
     if then == Activation::Silu { y.mapv(silu) } else { y }
 }
 
-pub(crate) fn attention(qkv: &Array, heads: usize, distances: Option<&Array>) -> Array {
+pub fn attention(qkv: &Array, heads: usize, distances: Option<&Array>) -> Array {
     attention_from(0, qkv, heads, distances)
 }
 
 /// The result for the tokens from `first` on.
-pub(crate) fn attention_from(
-    first: usize,
-    qkv: &Array,
-    heads: usize,
-    distances: Option<&Array>,
-) -> Array {
+pub fn attention_from(first: usize, qkv: &Array, heads: usize, distances: Option<&Array>) -> Array {
     let &[samples, tokens, width] = qkv.shape() else { panic!("qkv has three axes") };
     let depth = width / (3 * heads);
     let mut out = Array::zeros(vec![samples, tokens - first, heads * depth]);
@@ -107,14 +106,14 @@ pub(crate) fn attention_from(
     out
 }
 
-pub(super) fn upsample(x: &Array, factors: &[usize]) -> Array {
+pub fn upsample(x: &Array, factors: &[usize]) -> Array {
     factors.iter().enumerate().fold(x.clone(), |x, (axis, factor)| {
         let sources = Vec::from_iter((0..x.shape()[axis + 1] * factor).map(|index| index / factor));
         x.select(Axis(axis + 1), &sources)
     })
 }
 
-pub(super) fn downsample(x: &Array, factors: &[usize]) -> Array {
+pub fn downsample(x: &Array, factors: &[usize]) -> Array {
     factors.iter().enumerate().fold(x.clone(), |x, (axis, &factor)| {
         let mut split = x.shape().to_vec();
         split.splice(axis + 1..axis + 2, [x.shape()[axis + 1] / factor, factor]);
@@ -123,7 +122,7 @@ pub(super) fn downsample(x: &Array, factors: &[usize]) -> Array {
 }
 
 /// The unitary sums of x exp(sign 2 pi i j k / n) over `axes`. The last axis holds (re, im) pairs.
-pub(crate) fn fourier(x: &Array, axes: Range<usize>, sign: f64) -> Array {
+pub fn fourier(x: &Array, axes: Range<usize>, sign: f64) -> Array {
     axes.fold(x.clone(), |x, axis| {
         let (n, inner) = (x.shape()[axis], x.shape()[axis + 1..].iter().product::<usize>());
         let angles = Vec::from_iter((0..n).map(|k| (sign * TAU * k as f64 / n as f64).sin_cos()));
@@ -145,13 +144,13 @@ fn complex_product([a, b]: [f64; 2], [c, d]: [f64; 2]) -> [f64; 2] {
     [a * c - b * d, a * d + b * c]
 }
 
-pub(super) fn sparse(rows: &[Vec<(usize, f64)>], x: &Array) -> Array {
+pub fn sparse(rows: &[Vec<(usize, f64)>], x: &Array) -> Array {
     Array::from_shape_fn(vec![x.shape()[0], rows.len(), x.shape()[2]], |at| {
         rows[at[1]].iter().map(|&(column, weight)| weight * x[[at[0], column, at[2]]]).sum()
     })
 }
 
-pub(super) fn mix_modes(x: &Array, matrices: &Array, adjoint: bool) -> Array {
+pub fn mix_modes(x: &Array, matrices: &Array, adjoint: bool) -> Array {
     let &[modes, frames, fields, rank, _] = matrices.shape() else { panic!("it has five axes") };
     let (channels, sign) = (x.shape()[3], if adjoint { -1.0 } else { 1.0 });
     let [first, third] = if adjoint { [rank, 1] } else { [frames, fields] };

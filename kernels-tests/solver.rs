@@ -4,14 +4,14 @@ use anyhow::{Context, Result, ensure};
 use nalgebra::{DMatrix, DVector};
 use ndarray::{Array2, Axis, Slice};
 
-use super::Case;
-use super::compare::{
-    Array, Precision, STEP, compare, download, ensure_close, random_array, upload,
-};
 use crate::data::Grid;
 use crate::gpu::Gpu;
 use crate::pde::{
     Atom, Boundary, Directions, Factor, Law, Outcome, Solver, SolverSettings, Tableau,
+};
+use crate::selftest::Case;
+use crate::selftest::compare::{
+    Array, Precision, STEP, compare, download, ensure_close, random_array, upload,
 };
 use crate::tensor::{DType, Tape, Tensor};
 
@@ -51,7 +51,7 @@ fn problem(equations: &str, boundary: &str, accuracy: usize, points: &[usize]) -
     }
 }
 
-pub(super) fn cases(has_f64: bool) -> Vec<Case> {
+pub fn cases(has_f64: bool) -> Vec<Case> {
     let mut problems = vec![
         ("fixed", problem(BURGERS, "'fixed'", 2, &[67])),
         ("zero-flux", problem(BURGERS, "'zero-flux'", 6, &[21])),
@@ -91,11 +91,9 @@ pub(super) fn cases(has_f64: bool) -> Vec<Case> {
         ));
         problems.push(("f64", double));
     }
-    let case = |(name, problem): (&str, Problem)| {
-        Case::new(format!("solver, {name}"), move |gpu| problem.check(gpu))
-    };
+    let case = |(name, problem): (&str, Problem)| Case::new(name, move |gpu| problem.check(gpu));
     let mut cases: Vec<Case> = problems.into_iter().map(case).collect();
-    cases.push(Case::new("solver, failures", failures_stay_alone));
+    cases.push(Case::new("failures", failures_stay_alone));
     let many = Problem {
         jobs: 65_540,
         times: vec![vec![0.0, 0.01]],
@@ -224,13 +222,12 @@ impl Problem {
             let found = device(&inputs.each_ref().map(|x| upload(gpu, x, precision.dtype)))?;
             return ensure_close(&download(&found)?, &self.integrate(&inputs), precision.value);
         }
-        compare(gpu, &inputs, precision, device, |x| self.integrate(x))?;
-
         let changes = inputs.each_ref().map(|x| random_array(&[&[2], x.shape()].concat(), 3));
         let [states, coefficients] = changes.each_ref().map(|x| upload(gpu, x, precision.dtype));
         let directions = Directions { states: Some(&states), coefficients: Some(&coefficients) };
         let start = upload(gpu, &inputs[0], precision.dtype);
         let tangents = download(&solver.solve_with_tangents(&start, &self.times, directions)?.1)?;
+        compare(gpu, &inputs, precision, device, |x| self.integrate(x))?;
         for (direction, tangent) in tangents.outer_iter().enumerate() {
             let moved = |step: f64| {
                 self.integrate(

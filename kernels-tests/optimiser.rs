@@ -2,17 +2,18 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::Case;
-use super::compare::{Array, download, ensure_close, random_array, upload};
 use crate::gpu::Gpu;
 use crate::nn::{Adam, AdamSettings};
+use crate::selftest::Case;
+use crate::selftest::compare::{Array, download, ensure_close, random_array, upload};
 use crate::tensor::DType;
 
 const RATE: f64 = 0.01;
 
-pub(super) fn cases() -> Vec<Case> {
+pub fn cases() -> Vec<Case> {
     vec![
         Case::new("adam", |gpu| follows_reference(gpu, &[1, 37, 9001], 40)),
+        Case::new("adam, prefetched", |gpu| follows_reference(gpu, &[4 * 33_001], 2)),
         Case::new("adam", |gpu| follows_reference(gpu, &[65 * 65_540], 2)).large(),
     ]
 }
