@@ -236,7 +236,8 @@ fn bench_times_any_shape_and_compares_with_a_saved_run() {
 #[test]
 fn a_measured_choice_of_tile_is_kept_for_the_next_run() {
     let folder = Folder::new();
-    let (cache, line) = (folder.path("cache"), "bench matmul-1024x576x1024 --seconds 0.01");
+    let (cache, line) =
+        (folder.path("cache"), "bench matmul-1024x576x1024/workgroup --seconds 0.01");
     let run = || {
         assert!(
             folder

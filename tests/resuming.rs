@@ -1,8 +1,6 @@
 //! Long runs on bad days: stopped, killed, short of memory, diverged, or unable to save.
 
 use std::cell::Cell;
-use std::process::Stdio;
-use std::time::Duration;
 
 use fieldwright::data::Pairs;
 use fieldwright::diffusion::{GuidanceKind, GuidanceSettings, Preset, Prior, TrainOptions};
@@ -184,12 +182,12 @@ fn the_program_survives_signals_with_its_earlier_model_whole() {
 
     let line = "train history.npz --steps 150 --resume -o prior";
     for (signal, code) in [("-KILL", None), ("-INT", Some(1)), ("-TERM", Some(1))] {
-        let mut child = folder.command(line).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = folder.command(line).stderr(std::process::Stdio::piped()).spawn().unwrap();
         let mut said =
             std::io::BufRead::lines(std::io::BufReader::new(child.stderr.take().unwrap()));
         assert!(said.any(|line| line.unwrap().contains("resum")));
         while !folder.path("prior.checkpoint").exists() {
-            std::thread::sleep(Duration::from_millis(5));
+            std::thread::sleep(std::time::Duration::from_millis(5));
         }
         std::process::Command::new("kill")
             .args([signal, &child.id().to_string()])

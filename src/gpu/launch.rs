@@ -136,7 +136,7 @@ impl Launch {
         let work = self.work + 10.0 * bytes as f64;
         gpu.expect(work + gpu.pending_work());
         let is_watched = !gpu.summary().is_cpu;
-        if is_watched && count > 0 && self.work / count as f64 > gpu.submission_work() {
+        if is_watched && count > 0 && gpu.is_too_long(self.work / count as f64) {
             let file = self.pipeline.shader.file;
             return gpu.fail(format!(
                 "one workgroup of {file} would outlast the system's watchdog; use a smaller grid, \

@@ -17,6 +17,11 @@ impl Gpu {
         SUBMISSION_SECONDS * self.0.speed.get().unwrap_or(SLOWEST)
     }
 
+    /// Whether one workgroup, which cannot be cut, risks the watchdog with `work` operations.
+    pub(super) fn is_too_long(&self, work: f64) -> bool {
+        work > self.submission_work().max(SUBMISSION_SECONDS * SLOWEST)
+    }
+
     /// Measures the speed the first time that `work` is too much for the slowest device.
     pub(super) fn expect(&self, work: f64) {
         if self.0.speed.get().is_some() || work <= self.submission_work() / 2.0 {
