@@ -145,6 +145,11 @@ impl Model {
         // Readings that do not suit the history are refused before any long work.
         let setting = prior.setting();
         setting.framed(first_part(readings)?)?;
+        let TrainOptions { preset, recipe, budget, .. } = &options.training;
+        let wants_network = *preset != Preset::Auto || recipe.is_some() || budget.is_some();
+        if wants_network && split.is_some() {
+            Prior::check_trainable(setting.grid)?;
+        }
 
         let law = match (&options.law, &history) {
             (None, Some(history)) if !options.no_discovery => {
@@ -160,10 +165,7 @@ impl Model {
         // would give it.
         let text = gpu.ranks().agreed(law.as_ref().map(Law::to_toml))?;
         let law = text.map(|text| text.parse::<Law>()?.for_data(&prior.memory.past)).transpose()?;
-        let TrainOptions { preset, recipe, budget, .. } = &options.training;
-        if let Some(split) =
-            split.filter(|_| *preset != Preset::Auto || recipe.is_some() || budget.is_some())
-        {
+        if let Some(split) = split.filter(|_| wants_network) {
             let training = options.training.resumed(progress)?;
             let budget = training
                 .budget

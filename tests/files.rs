@@ -109,6 +109,10 @@ fn options_settle_what_a_file_leaves_open() {
     );
     let depth = open("plane/well.hdf5", &picked("depth")).unwrap();
     assert!(depth.frame(0, 2).iter().eq(on_a_plane().frame(0, 0).iter().step_by(2)));
+    assert_eq!(
+        open("plane/well.hdf5", &Layout::default()).unwrap().labels.maps["depth"],
+        depth.frame(0, 2)
+    );
 }
 
 #[test]
@@ -257,7 +261,7 @@ fn a_mask_marks_the_cells_that_exist_through_flips_cuts_and_every_format() {
         let data = Dataset::open(fixture("masks").join(name)).unwrap();
         assert_eq!((gaps(&data), data.values[[0, 1, 2, 3, 0]]), (vec![4], 123.0), "{name}");
         assert_eq!([&data.fields, &data.labels.samples], [&["u"], &["Växjö"]], "{name}");
-        assert_eq!(gaps(&data.without_ends([false, true]).frames(1..2)), [3]);
+        assert_eq!(gaps(&data.without_ends([false, true, false]).frames(1..2)), [3]);
         let selections = vec!["x=1:".parse().unwrap()];
         let part = open(&format!("../masks/{name}"), &Layout { selections, ..Default::default() });
         assert_eq!(gaps(&part.unwrap()), [0]);

@@ -25,3 +25,4 @@ mod rough;
 mod shaders;
 mod surrogate;
 mod typed;
+mod volumes;

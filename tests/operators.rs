@@ -32,8 +32,13 @@ fn assert_near(found: f64, expected: f64, tolerance: f64) {
     assert!((found - expected).abs() <= tolerance * expected.abs(), "{found} is not {expected}");
 }
 
-fn space(points: [usize; 2], fields: usize, periodic: [bool; 2]) -> Space {
-    Space { points, fields, periodic, mask: vec![false; points[0] * points[1] * fields] }
+fn space<const N: usize>(points: [usize; N], fields: usize, periodic: [bool; N]) -> Space {
+    Space {
+        points: [0, 1, 2].map(|axis| points.get(axis).copied().unwrap_or(1)),
+        fields,
+        periodic: [0, 1, 2].map(|axis| periodic.get(axis) == Some(&true)),
+        mask: vec![false; points.iter().product::<usize>() * fields],
+    }
 }
 
 /// Readings of no value, anywhere in `space` and `times`.
@@ -50,7 +55,7 @@ fn scattered(space: &Space, times: &[f64], count: usize) -> Vec<Reading> {
 }
 
 fn term(structure: Structure, kernels: [Kernel; 2], amplitude: f64, lengths: [f64; 3]) -> Term {
-    Term { structure, kernels, amplitudes: vec![amplitude], lengths, growth: 0.0 }
+    Term { structure, kernels, amplitudes: vec![amplitude], lengths: lengths.into(), growth: 0.0 }
 }
 
 /// Every structure and kernel, over a random history of two fields on a plane with one periodic axis.
@@ -80,11 +85,11 @@ fn dense(gpu: &Gpu, covariance: &Covariance, frames: usize, size: usize) -> DMat
 #[test]
 fn readings_interpolate_smooth_fields_and_the_transpose_is_the_adjoint() {
     let (gpu, space, times) = (gpu(), space([24, 9], 2, [true, false]), [0.0, 0.1, 0.3, 0.4, 0.7]);
-    let field = |t: f64, [x, y]: [f64; 2], field: usize| {
+    let field = |t: f64, [x, y, _]: [f64; 3], field: usize| {
         (TAU * x / 24.0).sin() * (0.1 * y).powi(3) + t.powi(2 + field as i32)
     };
     let points = iproduct!(times, 0..24, 0..9, 0..2);
-    let values = points.map(|(t, x, y, own)| field(t, [x, y].map(f64::from), own)).collect_vec();
+    let values = points.map(|(t, x, y, own)| field(t, [x, y, 0].map(f64::from), own)).collect_vec();
     let readings = scattered(&space, &times, 50);
     let matrix = Observation::new(&space, &times, &readings).matrix(&gpu);
 
@@ -176,6 +181,70 @@ fn kriging_of_readings_off_the_grid_matches_a_dense_solve() {
     check_kriging(&kriging, &run, statistics.background(&blend, 3), b, h, &blend.noise);
 }
 
+#[test]
+fn covariances_in_a_volume_match_their_formulae_and_kriging_a_dense_solve() {
+    let (gpu, space, times) = (gpu(), space([3, 4, 5], 1, [true; 3]), vec![0.0, 1.0]);
+    let place = |at: usize| [at % 60 / 20, at / 5 % 4, at % 5];
+    let half = normals(3 * 120, 5);
+    let values = half.iter().copied().chain(half.iter().map(|own| -own)).collect();
+    let history = Array2::from_shape_vec((6, 120), values).unwrap();
+    let lengths = vec![1.0, 2.0, 0.7, 3.0];
+    let b = DMatrix::from_fn(120, 120, |i, j| {
+        let chord = |axis: usize| {
+            let (points, apart) =
+                (space.points[axis] as f64, place(i)[axis].abs_diff(place(j)[axis]));
+            2.0 * points / TAU * (TAU / 2.0 * apart as f64 / points).sin() / lengths[axis]
+        };
+        let (r, lag) = (chord(0).hypot(chord(1)).hypot(chord(2)), (i / 60).abs_diff(j / 60));
+        let shifted = |at: usize, by: usize| {
+            let [x, y, z] = [0, 1, 2].map(|a| (place(at)[a] + place(by)[a]) % space.points[a]);
+            at / 60 * 60 + 20 * x + 5 * y + z
+        };
+        let products =
+            iproduct!(history.rows(), 0..60).map(|(u, by)| u[shifted(i, by)] * u[shifted(j, by)]);
+        products.sum::<f64>() / 360.0 + 4.0 * (-r - lag as f64 / 3.0).exp()
+    });
+    let terms = vec![
+        term(Structure::Spectrum, [Kernel::Constant; 2], 1.0, [1.0; 3]),
+        Term { lengths, ..term(Structure::Plain, [Kernel::Exponential; 2], 2.0, [1.0; 3]) },
+    ];
+    let (statistics, blend) =
+        (Statistics::new(&space, &history, false), Blend { terms, noise: vec![0.3], span: 1.0 });
+    let covariance = Covariance::new(&gpu, &statistics, &blend, &times);
+    assert!((dense(&gpu, &covariance, 2, 60) - &b).norm() < 1e-5 * b.norm());
+
+    let background = Background::new(&gpu, &statistics, &blend, &[]);
+    let identity = upload(&gpu, &[60, 60], DMatrix::<f64>::identity(60, 60).as_slice());
+    let root =
+        DMatrix::from_column_slice(60, 60, &background.frames(&identity)[0].read_f64().unwrap());
+    assert!((&root * root.transpose() - b.view((0, 0), (60, 60))).amax() < 1e-4);
+
+    let mut readings = scattered(&space, &times, 40);
+    izip!(&mut readings, normals(40, 4)).for_each(|(reading, value)| reading.value = value);
+    let cubic = |[x, y, z]: [f64; 3]| x + (y - 1.5) * (z - 2.0).powi(3);
+    let values = (0..120).map(|at| cubic(place(at).map(|own| own as f64))).collect_vec();
+    let open =
+        Observation::new(&Space { periodic: [false; 3], ..space.clone() }, &times, &readings);
+    assert!(
+        izip!(open.read(&values, 0), &readings).all(|(a, b)| (a - cubic(b.place)).abs() < 1e-9)
+    );
+
+    // Between nodes, only the spectrum's entries are those of the interpolated field.
+    let alone = Blend { terms: blend.terms[..1].to_vec(), ..blend.clone() };
+    let on_nodes = readings
+        .iter()
+        .map(|own| Reading { time: own.time.round(), place: own.place.map(f64::round), ..*own })
+        .collect();
+    for (blend, readings) in [(blend, on_nodes), (alone, readings)] {
+        let observation = Observation::new(&space, &times, &readings);
+        let h = DMatrix::from_fn(40, 120, |reading, at| observation.read(&[1.0], at)[reading]);
+        let b = dense(&gpu, &Covariance::new(&gpu, &statistics, &blend, &times), 2, 60);
+        let run = Run { times: times.clone(), readings, held_out: Vec::new() };
+        let kriging = Kriging::new(&gpu, &statistics, &blend);
+        check_kriging(&kriging, &run, vec![0.0; 120], b, h, &blend.noise);
+    }
+}
+
 /// Matérn's covariance on a circle of 64 points, and over frames.
 fn on_a_circle() -> (Statistics, Blend, impl Fn(usize, usize) -> f64) {
     let terms = vec![term(Structure::Plain, [Kernel::Matern; 2], 0.8, [3.0, 1.0, 4.0])];
@@ -192,7 +261,7 @@ fn on_a_circle() -> (Statistics, Blend, impl Fn(usize, usize) -> f64) {
 }
 
 fn reading_at(at: usize, value: f64) -> Reading {
-    Reading { time: (at / 64) as f64, place: [(at % 64) as f64, 0.0], field: 0, value, row: 0 }
+    Reading { time: (at / 64) as f64, place: [(at % 64) as f64, 0.0, 0.0], field: 0, value, row: 0 }
 }
 
 #[test]

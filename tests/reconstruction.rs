@@ -152,7 +152,7 @@ fn a_masked_record_is_filled_in_from_dated_rows() {
     let (prior, truth) = (prior_of(&sea.frames(0..36)), sea.frames(36..48));
     let mut text = "time,latitude,longitude,sst\n".to_owned();
     for reading in &Readings::from(&truth.observe(0.1, 0.0, 0).unwrap()).samples[0] {
-        let (month, [x, y]) = (reading.frame(&truth.grid.times) + 1, reading.place);
+        let (month, [x, y, _]) = (reading.frame(&truth.grid.times) + 1, reading.place);
         writeln!(text, "2004-{month:02}-01,{},{},{}", 2.0 * y - 9.0, 2.0 * x, reading.value)
             .unwrap();
     }

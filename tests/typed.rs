@@ -128,7 +128,7 @@ fn a_table_with_no_history_gives_its_own_fields_names_and_dates() {
     assert_eq!(labels.attributes["sst"]["units"], "K");
     assert_eq!(labels.time("1970-02-01").unwrap(), 31.0);
     let last = samples[0][1];
-    assert_eq!((last.time, last.place, last.field, last.value), (10.0, [2.5, 0.5], 0, 290.0));
+    assert_eq!((last.time, last.place, last.field, last.value), (10.0, [2.5, 0.5, 0.0], 0, 290.0));
 
     for (text, times, cause) in [
         ("t,x,y,u\n0,0,0,1", &[][..], "'y' is an axis that the grid lacks"),

@@ -56,6 +56,9 @@ impl Setting<'_> {
             own.sort_by_key(|reading| (reading.key(), reading.row));
             own.dedup_by_key(|reading| reading.key());
         }
+        // The readings' own maps come before the history's.
+        let mut maps = labels.maps.clone();
+        maps.append(&mut readings.labels.maps);
         if readings.labels.axes.is_empty() {
             readings.labels = Labels {
                 samples: readings.labels.samples,
@@ -63,6 +66,7 @@ impl Setting<'_> {
                 ..labels.clone()
             };
         }
+        readings.labels.maps = maps;
         Ok(Readings { fields: fields.to_vec(), ..readings })
     }
 

@@ -106,11 +106,7 @@ pub(super) fn free_length(space: &Space) -> usize {
 
 /// The statistics of a gappy record itself.
 pub(super) fn own_statistics(space: &Space, window: &Run) -> Statistics {
-    let values = Reading::snapped(
-        &window.readings,
-        &window.times,
-        &[space.points[0], space.points[1], space.fields],
-    );
+    let values = Reading::snapped(&window.readings, &window.times, &space.frame_shape());
     let frames = Array2::from_shape_vec((window.times.len(), space.size()), values)
         .expect("frames are whole");
     let (frames, rank) = gaps::filled(space, &frames);

@@ -45,6 +45,9 @@ impl Stencil {
 
     fn in_space(space: &Space, axis: usize, place: f64, width: usize) -> Self {
         let points = space.points[axis] as isize;
+        if points == 1 {
+            return Self { first: 0, weights: vec![1.0] };
+        }
         let width = (width as isize).min(points);
         let first = place.floor() as isize + 1 - width / 2;
         let first = if space.periodic[axis] { first } else { first.clamp(0, points - width) };
@@ -60,7 +63,7 @@ impl Stencil {
 pub(super) struct Footprint {
     pub field: usize,
     pub time: Stencil,
-    pub space: [Stencil; 2],
+    pub space: [Stencil; 3],
     /// Whether that is one value.
     pub is_on_node: bool,
 }
@@ -68,7 +71,8 @@ pub(super) struct Footprint {
 impl Footprint {
     fn of_width(space: &Space, times: &[f64], reading: &Reading, width: usize) -> Self {
         let time = Stencil::in_time(times, reading.time);
-        let space = [0, 1].map(|axis| Stencil::in_space(space, axis, reading.place[axis], width));
+        let space =
+            [0, 1, 2].map(|axis| Stencil::in_space(space, axis, reading.place[axis], width));
         let is_on_node = space.iter().chain([&time]).all(|own| own.weights.len() == 1);
         Self { field: reading.field, time, space, is_on_node }
     }
@@ -82,14 +86,15 @@ impl Footprint {
 
     /// The weights of a frame's values.
     pub fn in_frame(&self, space: &Space) -> impl Iterator<Item = (usize, f64)> + Clone {
-        iproduct!(self.space[0].nodes(), self.space[1].nodes()).map(move |((x, a), (y, b))| {
-            let wrapped =
-                |index: isize, axis| index.rem_euclid(space.points[axis] as isize) as usize;
-            (space.offset([wrapped(x, 0), wrapped(y, 1), self.field]), a * b)
-        })
+        let [x, y, z] = [0, 1, 2].map(|axis| {
+            let points = space.points[axis] as isize;
+            self.space[axis].nodes().map(move |(i, weight)| (i.rem_euclid(points) as usize, weight))
+        });
+        iproduct!(x, y, z)
+            .map(move |((x, a), (y, b), (z, c))| (space.offset([x, y, z, self.field]), a * b * c))
     }
 
-    /// The weights of the values `[t, x, y, field]`.
+    /// The weights of the values `[t, x, y, z, field]`.
     pub fn in_trajectory(&self, space: &Space) -> impl Iterator<Item = (usize, f64)> {
         iproduct!(self.time.nodes(), self.in_frame(space))
             .map(|((frame, a), (at, b))| (frame as usize * space.size() + at, a * b))
@@ -98,8 +103,9 @@ impl Footprint {
 
 /// Fails if a reading is outside the domain, or amid masked cells.
 pub(super) fn check_place(space: &Space, reading: &Reading) -> Result<()> {
+    let place = &reading.place[..space.axes()];
     let name = || match reading.row {
-        0 => format!("a reading at t = {}, at the grid's point {:?},", reading.time, reading.place),
+        0 => format!("a reading at t = {}, at the grid's point {place:?},", reading.time),
         row => format!("the reading on line {row}"),
     };
     for (axis, axis_name) in AXIS_NAMES.into_iter().enumerate() {
@@ -113,7 +119,7 @@ pub(super) fn check_place(space: &Space, reading: &Reading) -> Result<()> {
     Ok(())
 }
 
-/// For each reading, the weights of a trajectory's values `[t, x, y, field]` in it.
+/// For each reading, the weights of a trajectory's values `[t, x, y, z, field]` in it.
 pub struct Observation {
     pub(super) rows: Vec<Vec<(usize, f64)>>,
     values: usize,

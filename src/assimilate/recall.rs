@@ -56,12 +56,11 @@ impl Setting<'_> {
 
     /// The domain, under a `law` that suits the history, and with `runs` to fill in.
     pub(super) fn space(&self, law: Option<&Law>, runs: &[Run]) -> Space {
-        let (past, points) = (&self.memory.past, self.grid.points());
-        let points = [points[0], points.get(1).copied().unwrap_or(1)];
+        let past = &self.memory.past;
         let mut space = Space {
-            points,
+            points: self.grid.box_points(),
             fields: self.fields.len(),
-            periodic: [false; 2],
+            periodic: [false; 3],
             mask: self.memory.masked.clone(),
         };
         let some = rows(&past.subset(0..past.samples().min(16)));
@@ -74,7 +73,7 @@ impl Setting<'_> {
         }
         // A gappy history may just never have seen a cell that the readings do.
         if self.has_gaps() {
-            let shape = [points[0], points[1], space.fields];
+            let shape = space.frame_shape();
             let seen: HashSet<_> =
                 runs.iter().flat_map(|run| &run.readings).map(|own| own.offset(&shape)).collect();
             seen.into_iter().for_each(|at| space.mask[at] = false);
@@ -84,7 +83,7 @@ impl Setting<'_> {
 
     /// Fails if a reading is beyond any end of the domain, or amid masked cells.
     pub(crate) fn check_places(&self, runs: &[Run]) -> Result<()> {
-        let space = Space { periodic: [true; 2], ..self.space(None, runs) };
+        let space = Space { periodic: [true; 3], ..self.space(None, runs) };
         runs.iter().flat_map(|run| &run.readings).try_for_each(|own| check_place(&space, own))
     }
 

@@ -2,24 +2,26 @@
 
 use std::f64::consts::TAU;
 
-use itertools::{Itertools, iproduct};
+use itertools::{Itertools, iproduct, izip};
 use ndarray::Array2;
 use rustfft::{FftDirection, FftPlanner, num_complex::Complex64};
 
+use crate::data::unravel;
 use crate::ops::fast_length;
 
 /// An axis with ends is padded by its own length, up to this many points or a quarter of it.
-const PADDING: usize = 64;
+/// There is a number for one, two and three axes, since the cost is a product over them.
+const PADDING: [usize; 3] = [64, 64, 12];
 
-/// The values of a frame, in the order `[x, y, field]`.
+/// The values of a frame, in the order `[x, y, z, field]`.
 #[derive(Clone, Debug)]
 pub struct Space {
-    /// Along x and y. A line has one y.
-    pub points: [usize; 2],
+    /// Along x, y and z. An axis that the grid lacks has one.
+    pub points: [usize; 3],
     /// The values at each point.
     pub fields: usize,
     /// Whether the last point of each axis is next to the first.
-    pub periodic: [bool; 2],
+    pub periodic: [bool; 3],
     /// For each value, whether it is masked. States go on smoothly under the mask.
     pub mask: Vec<bool>,
 }
@@ -30,13 +32,18 @@ impl Space {
         self.mask.len()
     }
 
-    /// The x, y and field of a value.
-    pub(super) fn place(&self, at: usize) -> [usize; 3] {
-        [at / self.fields / self.points[1], at / self.fields % self.points[1], at % self.fields]
+    pub(super) fn frame_shape(&self) -> [usize; 4] {
+        let [x, y, z] = self.points;
+        [x, y, z, self.fields]
     }
 
-    pub(super) fn offset(&self, [x, y, field]: [usize; 3]) -> usize {
-        (x * self.points[1] + y) * self.fields + field
+    /// The x, y, z and field of a value.
+    pub(super) fn place(&self, at: usize) -> [usize; 4] {
+        unravel(at, self.frame_shape())
+    }
+
+    pub(super) fn offset(&self, place: [usize; 4]) -> usize {
+        izip!(place, self.frame_shape()).fold(0, |at, (index, extent)| at * extent + index)
     }
 
     /// The value that is `steps` from `at` along `axis`, unless that is past an end.
@@ -48,7 +55,7 @@ impl Space {
     }
 
     pub(super) fn axes(&self) -> usize {
-        1 + usize::from(self.points[1] > 1)
+        1 + self.points.iter().rposition(|&points| points > 1).unwrap_or(0)
     }
 
     /// The points that are not masked.
@@ -63,7 +70,7 @@ impl Space {
         let ends = ends.collect_vec();
         let bend = |indices: [usize; 3]| -> f64 {
             let frames = states.as_slice().expect("states are contiguous").chunks(self.size());
-            let square = |(frame, &place): (&[f64], &[usize; 3])| {
+            let square = |(frame, &place): (&[f64], &[usize; 4])| {
                 let [a, b, c] = indices.map(|index| {
                     let mut place = place;
                     place[axis] = index;
@@ -79,34 +86,40 @@ impl Space {
     }
 
     pub(super) fn torus(&self) -> Torus {
-        Torus([0, 1].map(|axis| match self.points[axis] {
+        let most = PADDING[self.axes() - 1];
+        Torus([0, 1, 2].map(|axis| match self.points[axis] {
             points if self.periodic[axis] || points == 1 => points,
-            points => fast_length(points + points.min(PADDING).max(points / 4)),
+            points => fast_length(points + points.min(most).max(points / 4)),
         }))
     }
 }
 
-/// The points along x and y of a periodic grid that holds a [`Space`] in its corner.
+/// The points along x, y and z of a periodic grid that holds a [`Space`] in its corner.
 #[derive(Clone, Copy)]
-pub(super) struct Torus(pub [usize; 2]);
+pub(super) struct Torus(pub [usize; 3]);
 
 impl Torus {
     pub fn size(self) -> usize {
-        self.0[0] * self.0[1]
+        self.0.iter().product()
     }
 
-    pub fn index(self, [x, y]: [isize; 2]) -> usize {
-        let [width, height] = self.0.map(|points| points as isize);
+    /// What a place along `axis` adds to an [`index`](Self::index).
+    pub fn along(self, axis: usize, place: isize) -> usize {
+        let points = self.0[axis] as isize;
         // Dividing is slow, and seldom needed.
-        let wrapped = |own: isize, points: isize| match own + if own < 0 { points } else { 0 } {
+        let wrapped = match place + if place < 0 { points } else { 0 } {
             inside if (0..points).contains(&inside) => inside,
             outside => outside.rem_euclid(points),
         };
-        (wrapped(x, width) * height + wrapped(y, height)) as usize
+        wrapped as usize * self.0[axis + 1..].iter().product::<usize>()
     }
 
-    pub fn place(self, index: usize) -> [isize; 2] {
-        [index / self.0[1], index % self.0[1]].map(|own| own as isize)
+    pub fn index(self, place: [isize; 3]) -> usize {
+        (0..3).map(|axis| self.along(axis, place[axis])).sum()
+    }
+
+    pub fn place(self, index: usize) -> [isize; 3] {
+        unravel(index, self.0).map(|own| own as isize)
     }
 
     /// The place along `axis` as a point on a circle. Any kernel stays a covariance under the
@@ -118,22 +131,26 @@ impl Torus {
 
     /// The discrete Fourier transform, with no factor, for statistics that need f64.
     pub fn transform(self, direction: FftDirection) -> impl Fn(&mut [Complex64]) + Sync {
-        let ([width, height], mut planner) = (self.0, FftPlanner::new());
-        let [along_x, along_y] = self.0.map(|points| planner.plan_fft(points, direction));
+        let mut planner = FftPlanner::new();
+        let long = self.0.into_iter().rev().filter(|&points| points > 1);
+        let plans = long.map(|points| planner.plan_fft(points, direction)).collect_vec();
         move |values| {
-            let mut turned = values.to_vec();
-            along_y.process(values);
-            transpose::transpose(values, &mut turned, height, width);
-            along_x.process(&mut turned);
-            transpose::transpose(&turned, values, width, height);
+            // Each axis in turn is the last, and is then moved to the front.
+            for plan in &plans {
+                let mut lines = values.to_vec();
+                plan.process(&mut lines);
+                transpose::transpose(&lines, values, plan.len(), lines.len() / plan.len());
+            }
         }
     }
 
     /// One field of a frame, with zeros around it.
     pub fn embed(self, space: &Space, frame: &[f64], field: usize) -> Vec<Complex64> {
         let mut values = vec![Complex64::ZERO; self.size()];
-        for (x, y) in iproduct!(0..space.points[0], 0..space.points[1]) {
-            values[x * self.0[1] + y].re = frame[space.offset([x, y, field])];
+        let ([width, height, depth], [_, rows, layers]) = (space.points, self.0);
+        let points = iproduct!(0..width, 0..height, 0..depth);
+        for ((x, y, z), point) in izip!(points, frame.chunks(space.fields)) {
+            values[(x * rows + y) * layers + z].re = point[field];
         }
         values
     }

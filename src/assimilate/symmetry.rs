@@ -42,7 +42,7 @@ impl Symmetries {
             let source = |at: usize| {
                 let mut place = space.place(at);
                 place[axis] = index(place[axis]);
-                let (from, field) = (space.offset(place), place[2]);
+                let (from, field) = (space.offset(place), place[3]);
                 if negated >> field.min(8) & 1 == 1 {
                     (from, -1.0, 2.0 * zeros[field])
                 } else {
@@ -72,7 +72,7 @@ impl Symmetries {
         };
         let limit = TOLERANCE * distance(&maps[0]);
 
-        let axes = (0..2).filter(|&axis| space.points[axis] > 1).collect_vec();
+        let axes = (0..3).filter(|&axis| space.points[axis] > 1).collect_vec();
         let mut extend = |more: Vec<Map>| {
             let products = iproduct!(&more, &maps).map(|(then, first)| composed(first, then));
             let products = products.take(MOST_VALUES / space.size() / (2 * FEWEST)).collect_vec();

@@ -30,6 +30,19 @@ pub(super) struct Vecchia {
     rows: Vec<Vec<(u32, f64)>>,
 }
 
+/// For each of `positions` from `start` on: its nearest predecessors along the first `AXES`, and
+/// then itself.
+fn neighbourhoods<const AXES: usize>(positions: &[[f64; 4]], start: usize) -> Vec<Vec<usize>> {
+    let point = |place: usize| -> [f64; AXES] { std::array::from_fn(|i| positions[place][i]) };
+    let points = (0..positions.len()).map(|place| GeomWithData::new(point(place), place));
+    let tree = RTree::bulk_load(points.collect());
+    let around = |place: usize| {
+        let nearest = tree.nearest_neighbor_iter(point(place)).map(|own| own.data);
+        nearest.filter(|&other| other < place).take(NEIGHBOURS).chain([place]).collect()
+    };
+    (start..positions.len()).into_par_iter().map(around).collect()
+}
+
 impl Vecchia {
     /// For `sites` in this `order`. It is exact if there are no more than `exact`, and else has up
     /// to `most` in its head.
@@ -53,19 +66,10 @@ impl Vecchia {
         while rows.len() < tail.len() {
             let (start, end) =
                 (rows.len(), ((GROWTH * rows.len() as f64) as usize + NEIGHBOURS).min(tail.len()));
-            let tree = RTree::bulk_load(
-                (0..end)
-                    .map(|place| GeomWithData::new(sites.positions[tail[place]], place))
-                    .collect(),
-            );
-            rows.par_extend((start..end).into_par_iter().map(|place| {
-                let nearest =
-                    tree.nearest_neighbor_iter(sites.positions[tail[place]]).map(|own| own.data);
-                let chosen = nearest
-                    .filter(|&other| other < place)
-                    .take(NEIGHBOURS)
-                    .chain([place])
-                    .collect_vec();
+            let positions = tail[..end].iter().map(|&own| sites.positions[own]).collect_vec();
+            // A tree is slower for each axis along which its points do not differ.
+            let search = if sites.is_volume() { neighbourhoods::<4> } else { neighbourhoods::<3> };
+            rows.par_extend(search(&positions, start).into_par_iter().map(|chosen| {
                 let (shared, last) = (picked(&loadings, &chosen), chosen.len() - 1);
                 let left = sites.among(blend, &chosen.iter().map(|&own| tail[own]).collect_vec())
                     - shared.dot(&shared.t());

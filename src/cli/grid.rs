@@ -33,16 +33,21 @@ impl std::str::FromStr for GridAxis {
 
 /// The ascending coordinates along each of the `axes`, and their names and directions.
 pub fn space(axes: &[GridAxis]) -> Result<(Vec<Vec<f64>>, Labels)> {
-    let known = |axis: &GridAxis| Labels::axis_of_space(&axis.name);
+    // In a section, a z is just the other axis.
+    let known =
+        |axis: &GridAxis| Labels::axis_of_space(&axis.name).filter(|&own| own < axes.len().max(2));
     ensure!(
         axes.len() <= AXIS_NAMES.len()
             && axes.iter().map(|axis| known(axis).ok_or(&axis.name)).all_unique(),
-        "--grid is given once for each axis of space, and there are one or two"
+        "--grid is given once for each axis of space, and there are one to three"
     );
     let points = axes.iter().fold(1, |points, axis| axis.count.saturating_mul(points));
     ensure!(points <= MOST_POINTS, "--grid has over {MOST_POINTS} points; take fewer");
-    // An unusual name takes the axis that the other leaves.
-    let axes = axes.iter().sorted_by_key(|axis| known(axis).map_or(1, |number| 2 * number));
+    // An unusual name takes the first axis that the others leave.
+    let mut unusual = axes.iter().filter(|axis| known(axis).is_none());
+    let axes = (0..AXIS_NAMES.len()).filter_map(|number| {
+        axes.iter().find(|axis| known(axis) == Some(number)).or_else(|| unusual.next())
+    });
     let (mut space, mut labels) = (Vec::new(), Labels::default());
     for (axis, &GridAxis { ref name, ends: [start, stop], count }) in izip!(AXIS_NAMES, axes) {
         labels.axes.push((axis.to_owned(), name.clone()));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use clap::Args;
-use fieldwright::data::{DataFile, LazyDataset, ModelSummary, TableSummary, is_table};
+use fieldwright::data::{AXIS_NAMES, DataFile, LazyDataset, ModelSummary, TableSummary, is_table};
 use itertools::{Itertools, izip};
 use serde_json::{Value, json};
 
@@ -79,12 +79,28 @@ fn table(path: &Path) -> Result<Report> {
     Ok(Report::new(text, json!({ "kind": "readings", "samples": samples, "columns": columns })))
 }
 
+/// The least and greatest of some `values` and the share that is missing, as text and as JSON.
+fn range(values: impl ExactSizeIterator<Item = f64> + Clone) -> (String, Value) {
+    let missing = values.clone().filter(|own| own.is_nan()).count() as f64 / values.len() as f64;
+    let [least, greatest] =
+        values.fold([f64::NAN; 2], |[low, high], own| [own.min(low), own.max(high)]);
+    let is_narrow = least < greatest && greatest - least < 1e-4 * greatest.abs();
+    let [from, to] = [least, greatest]
+        .map(|own| if is_narrow { own.to_string() } else { (own as f32).to_string() });
+    (
+        format!("from {from} to {to}, {:.1}% missing", 100.0 * missing),
+        json!({ "min": least, "max": greatest, "missing": missing }),
+    )
+}
+
 fn dataset(data: &LazyDataset<'_>, lines: &mut Vec<String>, json: &mut Value) -> Result<()> {
     let LazyDataset { grid, fields, labels, .. } = data;
     lines.push(format!("read as a dataset: {data}"));
     (json["kind"], json["samples"], json["fields"]) =
         ("dataset".into(), data.samples().into(), json!(fields));
-    for (axis, values) in izip!(["t", "x", "y"], [&grid.times].into_iter().chain(&grid.space)) {
+    for (axis, values) in
+        izip!(["t"].into_iter().chain(AXIS_NAMES), [&grid.times].into_iter().chain(&grid.space))
+    {
         let (first, last, name) = (values[0], values[values.len() - 1], labels.name(axis));
         let descends = labels.descending.iter().any(|own| own == axis);
         let units = labels.attributes.get(axis).and_then(|own| own.get("units"));
@@ -107,23 +123,19 @@ fn dataset(data: &LazyDataset<'_>, lines: &mut Vec<String>, json: &mut Value) ->
         lines.push(format!("  mask: {masked} of {} cells do not exist", labels.masked.len()));
         json["masked"] = masked.into();
     }
+    for (name, map) in &labels.maps {
+        let (text, range) = range(map.iter().copied());
+        lines.push(format!("  map {name}: {text}"));
+        json["maps"][name] = range;
+    }
     let head = data.head(LOOKED_AT).load()?;
     if head.flat().len() < data.samples() * data.trajectory_size() {
         lines.push(format!("in its first {} x {} frames:", head.samples(), head.grid.times.len()));
     }
     for (index, name) in fields.iter().enumerate() {
-        let field = head.field(index);
-        let [least, greatest] =
-            field.fold([f64::NAN; 2], |[low, high], value| [value.min(low), value.max(high)]);
-        let missing =
-            field.iter().filter(|value| value.is_nan()).count() as f64 / field.len() as f64;
-        lines.push(format!(
-            "  {name}: from {} to {}, {:.1}% missing",
-            least as f32,
-            greatest as f32,
-            100.0 * missing
-        ));
-        json["ranges"][name] = json!({ "min": least, "max": greatest, "missing": missing });
+        let (text, range) = range(head.field(index).iter().copied());
+        lines.push(format!("  {name}: {text}"));
+        json["ranges"][name] = range;
     }
     Ok(())
 }

@@ -22,13 +22,13 @@ pub enum Data {
 #[derive(Args)]
 #[command(next_help_heading = "Data in another layout")]
 pub struct Reading {
-    /// Read this array as a field, perhaps under a new name; repeatable
+    /// Read this array as a field or a map, perhaps under a new name; repeatable
     #[arg(long, value_name = "[NEW=]NAME")]
     field: Vec<String>,
     /// Take an axis's coordinates from an array (t=tt) or from START:STEP (x=0:0.1); repeatable
     #[arg(long, value_name = "AXIS=NAME", value_parser = pair)]
     coord: Vec<(String, String)>,
-    /// The order of the fields' axes, from sample, t, x, y and field
+    /// The order of the fields' axes, from sample, t, x, y, z and field
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
     axes: Vec<String>,
     /// Keep a range of indices, as in t=0:42 or x=::2; repeatable

@@ -14,7 +14,7 @@ use super::layout::{Data, Reading};
 #[derive(Args)]
 pub struct Plot {
     file: PathBuf,
-    /// The picture to write (.png, or .gif for fields on a plane)
+    /// The picture to write (.png, or .gif for fields on a plane or in a volume)
     #[arg(short, long, value_name = "PICTURE")]
     output: PathBuf,
     /// Add the truth and the error

@@ -26,7 +26,7 @@ pub struct Observations {
     /// For a table with no history, an axis of the result, with STOP its last point; repeatable
     #[arg(long, value_name = "AXIS=START:STOP:COUNT", conflicts_with = "like")]
     grid: Vec<GridAxis>,
-    /// For readings with no history, a dataset that lends its grid, mask, units and names
+    /// For readings with no history, a dataset that lends its grid, mask, maps, units and names
     #[arg(long, value_name = "FILE")]
     like: Option<PathBuf>,
 }
@@ -92,6 +92,7 @@ impl Observations {
                 format!("{} cannot lend its mask to {}", file.display(), path.display())
             })?;
             data = data.with_mask(&like.labels.masked);
+            data.labels.maps = like.labels.maps.into_iter().chain(data.labels.maps).collect();
         }
         let labels = data.labels.clone();
         self.timed(data.into(), &labels)

@@ -13,7 +13,7 @@ use super::{DataFile, Labels, Layout, LazyDataset};
 use crate::progress::Progress;
 
 /// The names of the axes of space, in order.
-pub const AXIS_NAMES: [&str; 2] = ["x", "y"];
+pub const AXIS_NAMES: [&str; 3] = ["x", "y", "z"];
 
 /// Where and when a dataset's values lie.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +28,11 @@ impl Grid {
     /// The number of points along each axis of space.
     pub fn points(&self) -> Vec<usize> {
         self.space.iter().map(Vec::len).collect()
+    }
+
+    /// The number of points along x, y and z, with one for an axis that it lacks.
+    pub(crate) fn box_points(&self) -> [usize; 3] {
+        [0, 1, 2].map(|axis| self.space.get(axis).map_or(1, Vec::len))
     }
 
     /// The number of frames, then [`points`](Self::points).
@@ -63,6 +68,16 @@ impl Grid {
         };
         Vec::from_iter(self.space.iter().zip(AXIS_NAMES).map(describe)).join(" by ")
     }
+}
+
+/// The indices of the element `at` of a row-major array that has this `shape`.
+pub(crate) fn unravel<const N: usize>(mut at: usize, shape: [usize; N]) -> [usize; N] {
+    let mut place = [0; N];
+    for axis in (1..N).rev().filter(|&axis| shape[axis] > 1) {
+        (place[axis], at) = (at % shape[axis], at / shape[axis]);
+    }
+    place[0] = at;
+    place
 }
 
 /// One where there is no step to measure.

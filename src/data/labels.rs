@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
-use ndarray::ArrayD;
+use indexmap::IndexMap;
+use ndarray::{ArrayD, ArrayViewD, Slice};
 use serde::{Deserialize, Serialize};
 
 use super::Grid;
@@ -14,9 +15,9 @@ use super::layout::Axis;
 /// Names and attributes that are carried from an input to the results.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Labels {
-    /// Each axis (`sample`, `t`, `x` or `y`) with its name, in the file's order.
+    /// Each axis (`sample`, `t`, `x`, `y` or `z`) with its name, in the file's order.
     pub axes: Vec<(String, String)>,
-    /// The attributes, such as `units`, of each axis and field.
+    /// The attributes, such as `units`, of each axis, field and map.
     pub attributes: BTreeMap<String, BTreeMap<String, String>>,
     /// The axes that descend in the file. They ascend once read, and descend again when written.
     #[serde(default)]
@@ -28,6 +29,17 @@ pub struct Labels {
     /// exist. It is empty if there was no such array.
     #[serde(skip)]
     pub masked: Vec<bool>,
+    /// The arrays over space alone, which an equation may name as inputs. Each has a value for each
+    /// point, in row-major order.
+    #[serde(skip)]
+    pub maps: IndexMap<String, Vec<f64>>,
+}
+
+/// A `slice` along one `axis` of some `values` over the space of `grid`, or none if they do not fit.
+fn sliced<T: Copy>(values: &[T], grid: &Grid, axis: usize, slice: Slice) -> Vec<T> {
+    ArrayViewD::from_shape(grid.points(), values).map_or(Vec::new(), |all| {
+        all.slice_axis(ndarray::Axis(axis), slice).iter().copied().collect()
+    })
 }
 
 fn date(text: &str) -> Option<NaiveDateTime> {
@@ -67,15 +79,27 @@ impl Labels {
     /// Those that still hold for this many samples on `grid`.
     pub(super) fn fitted(&self, samples: usize, grid: &Grid) -> Self {
         let mut labels = self.of_samples(0..samples, samples);
-        if labels.masked.len() != grid.points().iter().product::<usize>() {
+        let points: usize = grid.points().iter().product();
+        if labels.masked.len() != points {
             labels.masked.clear();
         }
+        labels.maps.retain(|_, map| map.len() == points);
         labels
     }
 
-    /// The axis of space, 0 or 1, that files commonly call `name`, as they do `latitude`.
+    /// Those for a `slice` along one `axis` of the space of `grid`.
+    pub(super) fn sliced(&self, grid: &Grid, axis: usize, slice: Slice) -> Self {
+        let mut labels = self.clone();
+        labels.masked = sliced(&self.masked, grid, axis, slice);
+        labels.maps.values_mut().for_each(|map| *map = sliced(map, grid, axis, slice));
+        labels.maps.retain(|_, map| !map.is_empty());
+        labels
+    }
+
+    /// The axis of space, 0 to 2, that files commonly call `name`, as they do `latitude`.
     pub fn axis_of_space(name: &str) -> Option<usize> {
-        [Axis::X, Axis::Y].into_iter().position(|axis| Axis::called(name) == Some(axis))
+        let called = if Axis::is_vertical(name) { Axis::Z } else { Axis::called(name)? };
+        Axis::SPACE.into_iter().position(|axis| axis == called)
     }
 
     pub(super) fn attribute(&self, owner: &str, key: &str) -> Option<&str> {

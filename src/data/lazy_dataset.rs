@@ -157,9 +157,9 @@ impl<'a> LazyDataset<'a> {
         })
     }
 
-    /// Its coordinates and fields as a file holds them, with axes that descend if its source's did.
+    /// Its coordinates, fields and maps as a file holds them, with axes that descend if its source's did.
     /// With `as_labelled` they also have the source's names and order.
-    fn variables(&self, as_labelled: bool) -> Variables<'a> {
+    fn variables(&self, as_labelled: bool) -> Result<Variables<'a>> {
         let Self { grid, labels, .. } = self;
         let name = |axis: &str| if as_labelled { labels.name(axis) } else { axis }.to_owned();
         let attributes = |owner: &str| labels.attributes.get(owner).cloned().unwrap_or_default();
@@ -184,14 +184,14 @@ impl<'a> LazyDataset<'a> {
         if let Some(names) = names {
             variables.insert(name("sample"), Variable::of_names(names, name("sample")));
         }
-        if let Some(mask) = self.written_mask() {
+        let over_space = |array: Array<'static>| {
             let own = &AXIS_NAMES[..grid.space.len()];
             let descending = own.iter().positions(|axis| flipped.contains(axis));
             let order = (0..own.len()).sorted_by_key(|&i| place(own[i])).collect_vec();
             let dimensions = order.iter().map(|&i| name(own[i])).collect();
-            let real = descending.fold(mask, Array::flipped).permuted(order);
-            variables.insert("mask".to_owned(), Variable { dimensions, ..real.into() });
-        }
+            Variable { dimensions, ..descending.fold(array, Array::flipped).permuted(order).into() }
+        };
+        variables.extend(self.written_mask().map(|mask| ("mask".to_owned(), over_space(mask))));
         let lacks_samples = self.samples() == 1
             && names.is_none()
             && place("t").is_some()
@@ -223,28 +223,35 @@ impl<'a> LazyDataset<'a> {
                 );
             }
         }
-        variables
+        let arrays = 1 + self.spread.iter().chain(&self.draws).count();
+        let others = usize::from(names.is_some()) + usize::from(self.written_mask().is_some());
+        ensure!(
+            variables.len() == grid.extents().len() + others + arrays * self.fields.len(),
+            "a field has the name of an axis; rename it with --field NEW=OLD"
+        );
+        for (name, values) in &labels.maps {
+            let Ok(map) = ArrayD::from_shape_vec(grid.points(), values.clone()) else { continue };
+            let map = Variable { attributes: attributes(name), ..over_space(Array::owning(map)) };
+            variables.entry(name.clone()).or_insert(map);
+        }
+        Ok(variables)
     }
 
     /// Writes the format that `path` ends in, or else an `.npz` file. An `.npy` file gets the only
-    /// field's values, and a table a row for each point that has a value.
+    /// field's values, and a table a row for each point that has a value. Neither holds maps.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         Dataset::check_name(path, self.fields.len())?;
         if is_table(path) {
             return table::write(path, self);
         }
-        let is_bare = ending(path) == "npy";
-        let written = if is_bare { self.subset(0..self.samples()) } else { self.clone() };
+        let mut written = self.clone();
+        if ending(path) == "npy" {
+            (written.spread, written.draws) = (None, None);
+            written.labels.maps.clear();
+        }
         let variables = written.variables(is_netcdf(path));
-        let arrays = 1 + written.spread.iter().chain(&written.draws).count();
-        let others = usize::from(self.labels.sample_names(self.samples()).is_some())
-            + usize::from(self.written_mask().is_some());
-        ensure!(
-            variables.len() == self.grid.extents().len() + others + arrays * self.fields.len(),
-            "cannot write {}: a field has the name of an axis; rename it with --field NEW=OLD",
-            path.display()
-        );
+        let variables = variables.with_context(|| format!("cannot write {}", path.display()))?;
         formats::write(path, &variables)
     }
 }

@@ -3,12 +3,16 @@
 use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, izip};
 
-use super::{Dataset, Grid, LazyDataset, NamedWeights, Scaling, Split};
+use super::{Dataset, Grid, Labels, LazyDataset, NamedWeights, Scaling, Split};
 
 /// The most values that are kept of the past, of further first frames, and of what was held out.
 const KEPT_VALUES: [usize; 3] = [12 << 20, 4 << 20, 1 << 20];
 const NAMES: [&str; 3] = ["memory.past", "memory.firsts", "memory.held_out"];
 const MASKED: &str = "memory.masked";
+/// What the names of the maps begin with.
+const MAP: &str = "memory.map.";
+/// A model's arrays are f32, so each value of a map is kept as three whole numbers of so many bits.
+const PIECE_BITS: usize = 22;
 
 /// As much of a history as assimilation needs, standardised, and NaN where it has no value.
 #[derive(Clone)]
@@ -34,11 +38,23 @@ fn for_each_field(masked: &[bool], fields: usize) -> Vec<bool> {
     masked.iter().flat_map(|&own| std::iter::repeat_n(own, fields)).collect()
 }
 
+fn pieces(value: f64) -> [f32; 3] {
+    [0, 1, 2].map(|i| ((value.to_bits() >> (i * PIECE_BITS)) % (1 << PIECE_BITS)) as f32)
+}
+
+fn joined(pieces: &[f32]) -> f64 {
+    f64::from_bits(pieces.iter().rfold(0, |bits, &piece| bits << PIECE_BITS | piece as u64))
+}
+
 impl Memory {
-    /// That of no history. `masked` has a flag for each point of space, or none.
-    pub fn empty(grid: &Grid, fields: &[String], masked: &[bool]) -> Self {
-        let none = |grid: Grid| Dataset::new(grid, fields.to_vec(), Vec::new());
-        let mut masked = for_each_field(masked, fields.len());
+    /// That of no history, with the mask and the maps of `labels`.
+    pub fn empty(grid: &Grid, fields: &[String], labels: &Labels) -> Self {
+        let none = |grid: Grid| {
+            let mut data = Dataset::new(grid, fields.to_vec(), Vec::new());
+            data.labels.maps.clone_from(&labels.maps);
+            data
+        };
+        let mut masked = for_each_field(&labels.masked, fields.len());
         masked.resize(grid.points().iter().product::<usize>() * fields.len(), false);
         let (past, firsts) = (none(grid.clone()), none(first_frame(grid)));
         Self { held_out: past.clone(), past, firsts, starts: Default::default(), masked }
@@ -80,6 +96,10 @@ impl Memory {
         }
         let flags = self.masked.iter().map(|&own| f32::from(own)).collect();
         arrays.insert(MASKED.to_owned(), (vec![self.masked.len()], flags));
+        for (name, map) in &self.past.labels.maps {
+            let values = map.iter().copied().flat_map(pieces).collect();
+            arrays.insert(format!("{MAP}{name}"), (vec![map.len(), 3], values));
+        }
     }
 
     /// Takes it from a model's arrays.
@@ -89,12 +109,22 @@ impl Memory {
         fields: &[String],
         starts: [Vec<f64>; 2],
     ) -> Result<Self> {
+        let mut labels = Labels::default();
+        for (name, (_, values)) in arrays.extract_if(|name, _| name.starts_with(MAP)) {
+            let points: usize = grid.points().iter().product();
+            ensure!(values.len() == 3 * points, "'{name}' does not fit its grid");
+            labels
+                .maps
+                .insert(name[MAP.len()..].to_owned(), values.chunks(3).map(joined).collect());
+        }
+        labels.maps.sort_keys();
         let mut take = |name: &str, grid: Grid| {
             let (shape, values) =
                 arrays.remove(name).with_context(|| format!("it has no '{name}'"))?;
             let expected = [grid.extents(), vec![fields.len()]].concat();
             ensure!(shape.get(1..) == Some(&expected), "'{name}' does not fit its grid");
-            Ok(Dataset::new(grid, fields.to_vec(), values.into_iter().map(f64::from).collect()))
+            let values = values.into_iter().map(f64::from).collect();
+            Ok(Dataset { labels: labels.clone(), ..Dataset::new(grid, fields.to_vec(), values) })
         };
         let (past, held_out) = (take(NAMES[0], grid.clone())?, take(NAMES[2], grid.clone())?);
         let firsts = take(NAMES[1], first_frame(grid))?;

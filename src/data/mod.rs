@@ -30,6 +30,7 @@ mod survey;
 mod table;
 
 pub use benchmarks::Benchmark;
+pub(crate) use dataset::unravel;
 pub use dataset::{AXIS_NAMES, Dataset, Grid};
 pub use file::DataFile;
 pub use labels::Labels;

@@ -2,17 +2,19 @@
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
+use ndarray::Slice;
 use ordered_float::OrderedFloat;
 
-use super::{Dataset, Grid, Labels};
+use super::{Dataset, Grid, Labels, unravel};
 
 /// One value of one field.
 #[derive(Clone, Copy, Debug)]
 pub struct Reading {
     /// When, in the data's units.
     pub time: f64,
-    /// Where, in steps of the grid from its first point. On a line the second is zero.
-    pub place: [f64; 2],
+    /// Where, in steps of the grid from its first point. It is zero along an axis that the grid
+    /// lacks.
+    pub place: [f64; 3],
     /// The number of the field.
     pub field: usize,
     /// What was read.
@@ -36,8 +38,9 @@ pub struct Readings {
 
 impl Reading {
     /// All that tells it from another reading, as something to sort and compare by.
-    pub(crate) fn key(&self) -> [OrderedFloat<f64>; 5] {
-        [self.time, self.place[0], self.place[1], self.field as f64, self.value].map(OrderedFloat)
+    pub(crate) fn key(&self) -> [OrderedFloat<f64>; 6] {
+        let [x, y, z] = self.place;
+        [self.time, x, y, z, self.field as f64, self.value].map(OrderedFloat)
     }
 
     /// The nearest frame at `times`.
@@ -70,10 +73,9 @@ impl From<&Dataset> for Readings {
     /// The values that are not NaN.
     fn from(data: &Dataset) -> Self {
         let (size, fields) = (data.frame(0, 0).len(), data.fields.len());
-        let width = data.grid.points().get(1).copied().unwrap_or(1);
+        let points = data.grid.box_points();
         let reading = |(at, &value): (usize, &f64)| {
-            let cell = at % size / fields;
-            let place = [cell / width, cell % width].map(|index| index as f64);
+            let place = unravel(at % size / fields, points).map(|index| index as f64);
             Reading { time: data.grid.times[at / size], place, field: at % fields, value, row: 0 }
         };
         let of_sample = |sample: usize| {
@@ -110,10 +112,7 @@ impl Readings {
         let steps = self.grid.spacing().into_iter().zip(other.spacing());
         for axis in steps.positions(|(ours, theirs)| ours * theirs < 0.0) {
             self.grid.space[axis].reverse();
-            if let Some(mut mask) = self.labels.mask_on(&self.grid) {
-                mask.invert_axis(ndarray::Axis(axis));
-                self.labels.masked = mask.iter().copied().collect();
-            }
+            self.labels = self.labels.sliced(&self.grid, axis, Slice::new(0, None, -1));
             let last = (self.grid.space[axis].len() - 1) as f64;
             self.samples
                 .iter_mut()

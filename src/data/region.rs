@@ -2,22 +2,41 @@
 
 use std::ops::Range;
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use ndarray::{Axis, Slice};
 
 use super::Dataset;
 
+/// The rows and columns of the largest rectangle with nothing `masked`, in rows of this `width`.
+fn largest_rectangle(masked: &[bool], width: usize) -> [Range<usize>; 2] {
+    // For each column, how many rows are clear up to this one.
+    let mut heights = vec![0; width];
+    let mut best = [0..1, 0..0];
+    for (x, row) in masked.chunks(width).enumerate() {
+        heights.iter_mut().zip(row).for_each(|(n, &gap)| *n = if gap { 0 } else { *n + 1 });
+        for first in 0..width {
+            let mut height = usize::MAX;
+            for (last, &own) in heights.iter().enumerate().skip(first) {
+                height = height.min(own);
+                if height * (last + 1 - first) > best[0].len() * best[1].len() {
+                    best = [x + 1 - height..x + 1, first..last + 1];
+                }
+            }
+        }
+    }
+    best
+}
+
 impl Dataset {
-    /// Keeps a range of frames (axis 0), or of points along x (1) or y (2).
+    /// Keeps a range of frames (axis 0), or of points along x (1), y (2) or z (3).
     fn cut(&self, axis: usize, kept: Range<usize>) -> Self {
         let mut grid = self.grid.clone();
         let coordinates = if axis == 0 { &mut grid.times } else { &mut grid.space[axis - 1] };
         *coordinates = coordinates[kept.clone()].to_vec();
         let values = self.values.slice_axis(Axis(axis + 1), Slice::from(kept.clone()));
         let mut part = self.like(grid, values.iter().copied().collect());
-        if let Some(mask) = self.labels.mask_on(&self.grid).filter(|_| axis > 0) {
-            let mask = mask.slice_axis(Axis(axis - 1), Slice::from(kept));
-            part.labels.masked = mask.iter().copied().collect();
+        if let Some(axis) = axis.checked_sub(1) {
+            part.labels = self.labels.sliced(&self.grid, axis, Slice::from(kept));
         }
         part
     }
@@ -28,7 +47,7 @@ impl Dataset {
     }
 
     /// The values without the last point of the chosen axes of space.
-    pub fn without_ends(&self, chosen: [bool; 2]) -> Self {
+    pub fn without_ends(&self, chosen: [bool; 3]) -> Self {
         let axes = self.grid.points().into_iter().enumerate().filter(|(axis, _)| chosen[*axis]);
         axes.fold(self.clone(), |data, (axis, extent)| data.cut(axis + 1, 0..extent - 1))
     }
@@ -61,19 +80,18 @@ impl Dataset {
         if !masked.contains(&true) {
             return None;
         }
-        let width = self.grid.points().get(1).copied().unwrap_or(1);
-        // For each y, how many rows are clear up to this one.
-        let mut heights = vec![0; width];
-        let mut best = [0..1, 0..0];
-        for (x, row) in masked.chunks(width).enumerate() {
-            heights.iter_mut().zip(row).for_each(|(n, &gap)| *n = if gap { 0 } else { *n + 1 });
-            for first in 0..width {
-                let mut height = usize::MAX;
-                for (last, &own) in heights.iter().enumerate().skip(first) {
-                    height = height.min(own);
-                    if height * (last + 1 - first) > best[0].len() * best[1].len() {
-                        best = [x + 1 - height..x + 1, first..last + 1];
-                    }
+        let [_, width, depth] = self.grid.box_points();
+        let mut best = [0..1, 0..0, 0..1];
+        let size = |ranges: &[Range<usize>; 3]| ranges.iter().map(Range::len).product::<usize>();
+        for first in 0..depth {
+            // Whether each column has a masked cell between the first layer and the last.
+            let mut blocked = vec![false; masked.len() / depth];
+            for last in first..depth {
+                izip!(&mut blocked, masked.chunks(depth)).for_each(|(own, all)| *own |= all[last]);
+                let [x, y] = largest_rectangle(&blocked, width);
+                let own = [x, y, first..last + 1];
+                if size(&own) > size(&best) {
+                    best = own;
                 }
             }
         }

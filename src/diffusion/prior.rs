@@ -176,17 +176,23 @@ impl Prior {
     /// One that knows only the domain of some `readings`, and their size.
     pub fn of_readings(gpu: &Gpu, readings: &Readings) -> Self {
         let Readings { grid, fields, labels, .. } = readings;
-        Self::without_network(
-            gpu,
-            labels,
-            moments(readings),
-            Memory::empty(grid, fields, &labels.masked),
-        )
+        Self::without_network(gpu, labels, moments(readings), Memory::empty(grid, fields, labels))
+    }
+
+    /// Fails unless a network can be made for trajectories on `grid`.
+    pub(crate) fn check_trainable(grid: &Grid) -> Result<()> {
+        ensure!(
+            grid.space.len() < 3,
+            "a diffusion network is for one or two axes of space, and the history has three; \
+             `fieldwright reconstruct` needs none, and its --keep saves a prior for `impute`"
+        );
+        Ok(())
     }
 
     /// A prior for a history, whose network has only its starting weights.
     pub fn untrained(gpu: &Gpu, split: &Split<'_>, shape: &UNetShape, seed: u64) -> Result<Self> {
         shape.check()?;
+        Self::check_trainable(&split.past.grid)?;
         let mut prior = Self::of_history(gpu, split)?;
         let network = UNet::new(shape, &split.past.grid.extents(), split.past.fields.len());
         let weights = network.parameters().initialise(gpu, seed);
@@ -239,6 +245,7 @@ impl Prior {
         options: &TrainOptions,
         progress: &dyn Progress,
     ) -> Result<Self> {
+        Self::check_trainable(&split.past.grid)?;
         let seconds = match options.budget {
             Some(Budget::Seconds(seconds)) => seconds,
             _ => DEFAULT_SECONDS,
@@ -281,7 +288,7 @@ impl Prior {
         let mut build = || -> Result<_> {
             let PriorDescription { network, grid, fields, moments, starts, .. } = &description;
             ensure!(
-                (1..=2).contains(&grid.space.len())
+                (1..=3 - usize::from(network.is_some())).contains(&grid.space.len())
                     && grid.points().iter().all(|&extent| extent > 1)
                     && grid.times.len() > usize::from(network.is_some())
                     && !fields.is_empty()
@@ -298,6 +305,7 @@ impl Prior {
         };
         let (memory, network) =
             build().with_context(|| format!("cannot read {}", path.display()))?;
+        description.labels.maps.clone_from(&memory.past.labels.maps);
         if let Some(plan) = &mut description.plan {
             let own = weights
                 .into_iter()

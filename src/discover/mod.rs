@@ -74,6 +74,7 @@ pub fn discover(
     options: &DiscoverOptions,
     progress: &dyn Progress,
 ) -> Result<Discovery> {
+    ensure!(data.grid.space.len() < 3, "equations are sought on one or two axes of space only");
     let deadline = Deadline::after(options.seconds);
     data.check_complete()?;
     Law::check_names(&data.fields)?;

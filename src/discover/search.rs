@@ -41,7 +41,7 @@ const POLISH_FACTOR: usize = 8;
 pub(super) fn discover(job: &Job<'_>, start: Law) -> Result<Discovery> {
     // The regressions know no repeated end point, so they get the data without it.
     let repeated_end = [0, 1].map(|axis| start.repeats_end(axis));
-    let data = &job.data.without_ends(repeated_end);
+    let data = &job.data.without_ends([repeated_end[0], repeated_end[1], false]);
     // Stencils are widened while that helps, so they begin narrow.
     let start = Law { repeated_end: [false; 2], accuracy: ACCURACIES[0], ..start };
     let (all, frame_size) = (shuffled(data, job.options.seed), data.frame(0, 0).len());

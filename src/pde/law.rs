@@ -130,6 +130,7 @@ impl Law {
 
     /// The same law for the fields of `data`, aware of any periodic end point that `data` repeats.
     pub fn for_data(&self, data: &Dataset) -> Result<Self> {
+        anyhow::ensure!(data.grid.space.len() < 3, "an equation has one or two axes of space");
         let mut law = self.for_fields(&data.fields)?;
         for axis in 0..data.grid.space.len() {
             law.repeated_end[axis] |= data.repeats_end(axis);

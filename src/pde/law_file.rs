@@ -61,12 +61,12 @@ impl std::str::FromStr for Law {
         for axis in &repeated_end {
             let place = line(text, axis.span().start);
             ensure!(
-                AXIS_NAMES.contains(&&**axis.get_ref()),
+                AXIS_NAMES[..2].contains(&&**axis.get_ref()),
                 "{place}: repeated_end may list only x and y"
             );
         }
         let repeated_end =
-            AXIS_NAMES.map(|axis| repeated_end.iter().any(|own| own.get_ref() == axis));
+            ["x", "y"].map(|axis| repeated_end.iter().any(|own| own.get_ref() == axis));
         let (at, accuracy) = accuracy.map_or((0, 2), |own| (own.span().start, own.into_inner()));
         ensure!(
             ACCURACIES.contains(&accuracy),

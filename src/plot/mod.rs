@@ -14,8 +14,11 @@ use panel::{Colours, Image, Mark, Panel, render};
 
 /// The trajectories that are shown unless some are asked for.
 const ROWS: usize = 3;
+/// The planes through a volume that are shown.
+const SLICES: usize = 3;
 
-/// What to draw: a row of panels for each field of each sample.
+/// What to draw: a row of panels for each field of each sample, and in a volume for each of a
+/// few slices.
 #[derive(Clone, Copy)]
 pub struct Figure<'a> {
     /// The data, or the estimate that the others are compared with.
@@ -38,18 +41,19 @@ struct Column {
 }
 
 impl Figure<'_> {
-    /// Writes a PNG, or under a name that ends in `.gif` an animation of fields on a plane.
+    /// Writes a PNG, or under a name that ends in `.gif` an animation of planes or slices.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        let shown = shown(self.samples, self.data.samples(), self.data.fields.len())?;
+        let shown =
+            shown(self.samples, self.data.samples(), self.data.fields.len() * self.slices().len())?;
         let (columns, frames) = (self.columns(&shown)?, self.data.grid.times.len());
         let ending = path.extension().map(|ending| ending.to_string_lossy().to_lowercase());
         match ending.as_deref() {
             Some("png") => write_png(path, &render(&self.panels(&shown, &columns, frames - 1))?),
             Some("gif") => {
                 ensure!(
-                    self.data.grid.space.len() == 2,
-                    "a GIF is for fields on a plane; use .png"
+                    self.data.grid.space.len() > 1,
+                    "a GIF is for fields on a plane or in a volume; use .png"
                 );
                 let images = (0..frames).map(|frame| render(&self.panels(&shown, &columns, frame)));
                 write_gif(path, &images.collect::<Result<Vec<_>>>()?)
@@ -82,10 +86,17 @@ impl Figure<'_> {
         Ok(columns.into_iter().filter_map(present).collect())
     }
 
-    /// Fields on a line are shown over all time, and fields on a plane at one `frame`.
+    /// The index along z of each slice, from the top down, or just none if there is no z.
+    fn slices(&self) -> Vec<Option<usize>> {
+        let Some(z) = self.data.grid.space.get(2) else { return vec![None] };
+        let count = SLICES.min(z.len());
+        (0..count).rev().map(|slice| Some((2 * slice + 1) * z.len() / (2 * count))).collect()
+    }
+
+    /// Fields on a line are shown over all time, and others at one `frame`.
     fn panels(&self, shown: &[usize], columns: &[Column], frame: usize) -> Vec<Vec<Panel>> {
         let Dataset { grid, fields, .. } = self.data;
-        let row = |((row, sample), field): ((usize, usize), usize)| {
+        let row = |((row, sample), field, slice): ((usize, usize), usize, Option<usize>)| {
             let part = |column: &Column| {
                 let trajectory = column.values.index_axis(Axis(0), row);
                 trajectory.index_axis(Axis(trajectory.ndim() - 1), field).to_owned()
@@ -105,8 +116,13 @@ impl Figure<'_> {
                 let (title, name, up, values) = match grid.space.get(1) {
                     None => (title, "t", &grid.times, values),
                     Some(y) => {
-                        let title = format!("{title}, t = {:.4}", grid.times[frame]);
-                        (title, "y", y, values.index_axis_move(Axis(0), frame).reversed_axes())
+                        let mut title = format!("{title}, t = {:.4}", grid.times[frame]);
+                        let mut plane = values.index_axis_move(Axis(0), frame);
+                        if let Some(index) = slice {
+                            title += &format!(", z = {}", level(&grid.space[2], index));
+                            plane = plane.index_axis_move(Axis(2), index);
+                        }
+                        (title, "y", y, plane.reversed_axes())
                     }
                 };
                 let marks = Mark::blocks(&grid.space[0], up, values.view());
@@ -114,8 +130,17 @@ impl Figure<'_> {
             };
             columns.iter().map(panel).collect()
         };
-        itertools::iproduct!(shown.iter().copied().enumerate(), 0..fields.len()).map(row).collect()
+        itertools::iproduct!(shown.iter().copied().enumerate(), 0..fields.len(), self.slices())
+            .map(row)
+            .collect()
     }
+}
+
+/// One of the `coordinates`, with enough digits to tell it from its neighbours.
+fn level(coordinates: &[f64], index: usize) -> String {
+    let step = coordinates.get(1).map_or(1.0, |next| (next - coordinates[0]).abs());
+    let decimals = (1.0 - step.log10().floor()).clamp(0.0, 20.0) as usize;
+    format!("{:.decimals$}", coordinates[index])
 }
 
 /// The samples that were `asked` for, or else as many as fill the usual rows.

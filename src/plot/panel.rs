@@ -107,8 +107,26 @@ fn span(coordinates: impl Iterator<Item = f64>) -> std::ops::Range<f64> {
     if low < high { low..high } else { low - 0.5..high + 0.5 }
 }
 
+/// What the ticks are counted from: zero, unless they would then all look alike.
+fn origin(range: &std::ops::Range<f64>) -> f64 {
+    let width = range.end - range.start;
+    let unit = 10f64.powf(width.log10().ceil());
+    if range.start.abs() > 1e4 * width { (range.start / unit).round() * unit } else { 0.0 }
+}
+
+/// The `name` of an axis that spans `range`, less any origin.
+fn caption(name: &str, range: &std::ops::Range<f64>) -> String {
+    match origin(range) {
+        0.0 => name.to_owned(),
+        origin => format!("{name} {:+}", -origin),
+    }
+}
+
 /// A tick's value on an axis that spans `range`, without the noise of its last digits.
 fn tick(value: &f64, range: std::ops::Range<f64>) -> String {
+    let (origin, unit) =
+        (origin(&range), 10f64.powf((range.end - range.start).log10().floor() - 2.0));
+    let value = &if origin == 0.0 { *value } else { ((value - origin) / unit).round() * unit };
     match value.abs() {
         size if size < 1e-9 * (range.end - range.start) => "0".to_owned(),
         1e-3..1e5 => format!("{}", *value as f32),
@@ -119,7 +137,10 @@ fn tick(value: &f64, range: std::ops::Range<f64>) -> String {
 impl Panel {
     fn draw(&self, area: &Area<'_>) -> Result<()> {
         let (heading, body) = area.split_vertically(TITLE_HEIGHT);
-        heading.draw_text(&self.title, &(FONT, 16).into_text_style(area), (52, 9))?;
+        let style = |size: u32| (FONT, size).into_text_style(area);
+        let width = area.estimate_text_size(&self.title, &style(16))?.0.max(1);
+        let size = (16 * (PANEL_SIZE.0 - 56) / width).clamp(10, 16);
+        heading.draw_text(&self.title, &style(size), (52, 9))?;
         let (map, bar) = body.split_horizontally(PANEL_SIZE.0 - BAR_WIDTH);
 
         let places = || self.marks.iter().flat_map(Mark::places);
@@ -149,11 +170,16 @@ impl Panel {
             .y_labels(6)
             .x_label_formatter(&|value| tick(value, across.clone()))
             .y_label_formatter(&|value| tick(value, up.clone()))
-            .x_desc(self.axes[0])
-            .y_desc(self.axes[1])
+            .x_desc(caption(self.axes[0], &across))
+            .y_desc(caption(self.axes[1], &up))
             .draw()?;
 
         let Colours { low, high } = self.colours;
+        let offset = origin(&(low..high));
+        if offset != 0.0 {
+            let foot = (PANEL_SIZE.1 - TITLE_HEIGHT - AXIS_HEIGHT + 14) as i32;
+            bar.draw_text(&format!("{offset:+}"), &style(13), (0, foot))?;
+        }
         let mut chart = ChartBuilder::on(&bar)
             .margin_bottom(AXIS_HEIGHT)
             .set_label_area_size(LabelAreaPosition::Right, BAR_WIDTH - 14)

@@ -109,6 +109,9 @@ impl Contest<'_> {
     }
 
     pub fn try_network(&mut self, runs: &[Run]) -> Result<()> {
+        if !network::Network::suits(&self.judge.knowledge.space) {
+            return Ok(());
+        }
         let (earlier, may_train) = self.chooser.network;
         if let Some(estimator) = earlier {
             return self.challenge(estimator.clone());

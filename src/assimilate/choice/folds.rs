@@ -18,7 +18,7 @@ const MOST_READINGS: usize = 40_000;
 /// Beyond so many values, more folds are made only for want of held-out readings, and then not at all.
 const VALUES: [usize; 2] = [100_000, 600_000];
 
-type Station = [u64; 2];
+type Station = [u64; 3];
 
 fn station(reading: &Reading) -> Station {
     reading.place.map(f64::to_bits)
@@ -26,7 +26,7 @@ fn station(reading: &Reading) -> Station {
 
 /// The frame and value of each reading.
 fn cells(space: &Space, run: &Run, readings: &[&Reading]) -> Vec<(usize, usize)> {
-    let shape = [space.points[0], space.points[1], space.fields];
+    let shape = space.frame_shape();
     readings.iter().map(|own| (own.frame(&run.times), own.offset(&shape))).collect()
 }
 

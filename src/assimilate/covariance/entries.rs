@@ -20,7 +20,7 @@ pub(super) struct Site {
     pub footprint: Footprint,
     /// Its time in frames, and its place on the torus.
     pub frame: f64,
-    circles: [Complex64; 2],
+    circles: [Complex64; 3],
     deviation: f64,
 }
 
@@ -28,15 +28,15 @@ pub(super) struct Site {
 pub(super) struct Pair {
     /// Their places in the rows and the columns.
     pub indices: [usize; 2],
-    /// Their squared distance along x, y and t.
-    squares: [f64; 3],
+    /// Their squared distance along x, y, z and t.
+    squares: [f64; 4],
     structures: [f64; 6],
 }
 
 impl Term {
-    fn scaled_squares(&self) -> impl Fn(&Pair) -> [f64; 3] + use<> {
-        let inverses = self.lengths.map(|length| length.powi(-2));
-        move |pair| [0, 1, 2].map(|axis| pair.squares[axis] * inverses[axis])
+    fn scaled_squares(&self) -> impl Fn(&Pair) -> [f64; 4] + use<> {
+        let inverses = self.all_lengths().map(|length| length.powi(-2));
+        move |pair| [0, 1, 2, 3].map(|axis| pair.squares[axis] * inverses[axis])
     }
 
     /// Its covariance for each of `pairs`, at unit amplitude.
@@ -44,8 +44,9 @@ impl Term {
         // Readings come in order of time, so a kernel in time alone seldom changes.
         let (scaled, mut latest) = (self.scaled_squares(), (0.0, 1.0));
         let value = |pair: &Pair| {
-            let (structure, [x, y, t]) = (pair.structures[self.structure as usize], scaled(pair));
-            let (space, time) = (self.kernels[0].at(x + y), self.kernels[1].at(t));
+            let (structure, [x, y, z, t]) =
+                (pair.structures[self.structure as usize], scaled(pair));
+            let (space, time) = (self.kernels[0].at(x + y + z), self.kernels[1].at(t));
             let exponent = space[1] + time[1];
             if exponent != latest.0 && structure != 0.0 {
                 latest = (exponent, if exponent < -40.0 { 0.0 } else { exponent.exp() });
@@ -56,12 +57,12 @@ impl Term {
     }
 
     /// The derivatives of a pair's logarithm of covariance in the logarithms of the lengths.
-    pub(super) fn slopes(&self) -> impl Fn(&Pair) -> [f64; 3] + use<> {
+    pub(super) fn slopes(&self) -> impl Fn(&Pair) -> [f64; 4] + use<> {
         let (scaled, kernels) = (self.scaled_squares(), self.kernels);
         move |pair| {
-            let [x, y, t] = scaled(pair);
-            let (space, time) = (kernels[0].at(x + y)[2], kernels[1].at(t)[2]);
-            [space * x, space * y, time * t]
+            let [x, y, z, t] = scaled(pair);
+            let (space, time) = (kernels[0].at(x + y + z)[2], kernels[1].at(t)[2]);
+            [space * x, space * y, space * z, time * t]
         }
     }
 }
@@ -76,7 +77,8 @@ pub(in crate::assimilate) struct Sites<'a> {
     /// Each reading less the background.
     pub innovations: Array1<f64>,
     /// Where each is in a space in which near readings are alike: one that moves with the field.
-    pub positions: Vec<[f64; 3]>,
+    /// The order is x, y, t and z, so that all but a volume may leave out the last.
+    pub positions: Vec<[f64; 4]>,
 }
 
 impl<'a> Sites<'a> {
@@ -87,7 +89,10 @@ impl<'a> Sites<'a> {
             let footprint = Footprint::new(space, &run.times, reading);
             let deviation =
                 footprint.in_frame(space).map(|(at, w)| w * statistics.deviations[at]).sum();
-            let circles = [0, 1].map(|axis| torus.on_circle(axis, reading.place[axis]));
+            let circles = [0, 1, 2].map(|axis| match torus.0[axis] {
+                1 => Complex64::ZERO,
+                _ => torus.on_circle(axis, reading.place[axis]),
+            });
             Site { footprint, frame: run.in_frames(reading.time), circles, deviation }
         };
         let sites = run.readings.iter().map(site).collect_vec();
@@ -109,13 +114,14 @@ impl<'a> Sites<'a> {
         let background = statistics.background(blend, run.times.len());
         let expected = Observation::new(space, &run.times, &run.readings).read(&background, 0);
         let spectrum = statistics.spectrum.as_ref().filter(|_| has(Structure::Spectrum));
-        let (drift, pace) = spectrum.map_or(([0.0; 2], 1.0), Spectrum::motion);
+        let (drift, pace) = spectrum.map_or(([0.0; 3], 1.0), Spectrum::motion);
         let position = |(reading, site): (&Reading, &Site)| {
-            let [x, y] = [0, 1].map(|axis| match reading.place[axis] - drift[axis] * site.frame {
-                place if space.periodic[axis] => place.rem_euclid(space.points[axis] as f64),
-                place => place,
-            });
-            [x, y, pace * site.frame]
+            let [x, y, z] =
+                [0, 1, 2].map(|axis| match reading.place[axis] - drift[axis] * site.frame {
+                    place if space.periodic[axis] => place.rem_euclid(space.points[axis] as f64),
+                    place => place,
+                });
+            [x, y, pace * site.frame, z]
         };
         Self {
             statistics,
@@ -129,6 +135,10 @@ impl<'a> Sites<'a> {
         }
     }
 
+    pub fn is_volume(&self) -> bool {
+        self.statistics.space.axes() == 3
+    }
+
     /// The pairs of `rows` and `columns`, as far as `lead` columns to the right of the diagonal.
     pub(super) fn pairs(&self, [rows, columns]: [&[usize]; 2], lead: usize) -> Vec<Pair> {
         let [trajectories, patterns, climate] = self.roots.each_ref().map(|root| {
@@ -140,7 +150,7 @@ impl<'a> Sites<'a> {
             let entry =
                 |products: &Option<Array2<f64>>| products.as_ref().map_or(0.0, |own| own[[i, j]]);
             let is_same_field = f64::from(a.footprint.field == b.footprint.field);
-            let [x, y] = [0, 1].map(|axis| (a.circles[axis] - b.circles[axis]).norm_sqr());
+            let [x, y, z] = [0, 1, 2].map(|axis| (a.circles[axis] - b.circles[axis]).norm_sqr());
             let structures = [
                 entry(&trajectories),
                 spectrum.map_or(0.0, |own| own.between(&a.footprint, &b.footprint)),
@@ -149,7 +159,7 @@ impl<'a> Sites<'a> {
                 is_same_field * a.deviation * b.deviation,
                 is_same_field,
             ];
-            Pair { indices: [i, j], squares: [x, y, (a.frame - b.frame).powi(2)], structures }
+            Pair { indices: [i, j], squares: [x, y, z, (a.frame - b.frame).powi(2)], structures }
         };
         let mut pairs =
             Vec::with_capacity(rows.len() * columns.len().min(lead + rows.len() / 2 + 1));

@@ -57,7 +57,7 @@ fn first_guess(statistics: &Statistics, scope: Scope, innovations: &[f64], span:
             Deviations | Plain => innovations.iter().map(|&own| amplitude(own).max(1e-8)).collect(),
             _ => vec![amplitude(overall).max(1e-8)],
         };
-        let lengths = [reach * length, reach * length, memory];
+        let lengths = [vec![reach * length; space.axes().max(2)], vec![memory]].concat();
         (size > 1e-9).then_some(Term { structure, kernels, amplitudes, lengths, growth: 0.0 })
     };
     let (local, others) =
@@ -82,7 +82,7 @@ impl Blend {
     fn parameters(&self) -> Vec<(f64, f64)> {
         let of_term = |term: &Term| {
             let amplitudes = term.amplitudes.iter().map(|own| (own.ln(), WIDTHS[0]));
-            let lengths = term.lengths.map(|own| (own.ln(), WIDTHS[1]));
+            let lengths = term.lengths.iter().map(|own| (own.ln(), WIDTHS[1]));
             amplitudes.chain(lengths).chain([(term.growth, WIDTHS[3])]).collect_vec()
         };
         self.terms
@@ -276,7 +276,7 @@ impl Block<'_> {
         let mut gradient = Vec::new();
         for (term, values) in izip!(&blend.terms, parts) {
             let (slopes, mut by_site, mut by_length) =
-                (term.slopes(), vec![0.0; chosen.len()], [0.0; 3]);
+                (term.slopes(), vec![0.0; chosen.len()], [0.0; 4]);
             for (pair @ &Pair { indices: [i, j], .. }, weight, value) in
                 izip!(pairs, &weights, values)
             {
@@ -292,6 +292,8 @@ impl Block<'_> {
                     * blend.phase(site(i).frame)
                     * f64::from(term.kernels[0] != Kernel::Constant);
             }
+            let [in_space @ .., in_time] = by_length;
+            let by_length = in_space.into_iter().take(term.lengths.len() - 1).chain([in_time]);
             gradient.extend(by_field.into_iter().chain(by_length).chain([by_growth]));
         }
         let mut by_noise = vec![0.0; blend.noise.len()];

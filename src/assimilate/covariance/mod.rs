@@ -11,6 +11,7 @@ mod operator;
 mod spectrum;
 mod statistics;
 
+use itertools::iproduct;
 use rustfft::{FftDirection, num_complex::Complex64};
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,7 @@ use super::space::Torus;
 pub(super) use entries::Sites;
 pub use likelihood::Scope;
 pub use operator::Covariance;
-pub(super) use operator::{cropped, upload};
+pub(super) use operator::{from_modes, upload};
 pub(super) use spectrum::power_spectrum;
 pub use statistics::Statistics;
 
@@ -81,8 +82,8 @@ pub struct Term {
     pub kernels: [Kernel; 2],
     /// One for each field, or one for all.
     pub amplitudes: Vec<f64>,
-    /// Along x and y in steps of the grid, and in time in frames.
-    pub lengths: [f64; 3],
+    /// Along x, y and any z in steps of the grid, and last in time in frames.
+    pub lengths: Vec<f64>,
     /// The logarithm of how much its amplitude grows over the readings' span.
     pub growth: f64,
 }
@@ -92,17 +93,26 @@ impl Term {
         self.amplitudes[field % self.amplitudes.len()]
     }
 
+    /// Its lengths along x, y, z and t.
+    fn all_lengths(&self) -> [f64; 4] {
+        let (&time, space) = self.lengths.split_last().unwrap_or((&1.0, &[]));
+        let [x, y, z] = [0, 1, 2].map(|axis| space.get(axis).copied().unwrap_or(1.0));
+        [x, y, z, time]
+    }
+
     /// The eigenvalue of its kernel in space, for each Fourier mode.
     fn spectrum(&self, torus: Torus) -> Vec<f64> {
-        let correlation = |index: usize| {
-            let square = |axis: usize| {
-                let chord = torus.on_circle(axis, torus.place(index)[axis] as f64)
-                    - torus.on_circle(axis, 0.0);
-                chord.norm_sqr() / self.lengths[axis].powi(2)
+        let lengths = self.all_lengths();
+        let [x, y, z] = [0, 1, 2].map(|axis| {
+            let square = |index: usize| {
+                let chord = torus.on_circle(axis, index as f64) - torus.on_circle(axis, 0.0);
+                chord.norm_sqr() / lengths[axis].powi(2)
             };
-            Complex64::from(self.kernels[0].correlation(square(0) + square(1)))
-        };
-        let mut values = Vec::from_iter((0..torus.size()).map(correlation));
+            Vec::from_iter((0..torus.0[axis]).map(square))
+        });
+        let correlation =
+            |(x, y, z): (f64, &f64, &f64)| Complex64::from(self.kernels[0].correlation(x + y + z));
+        let mut values = Vec::from_iter(iproduct!(x, &y, &z).map(correlation));
         torus.transform(FftDirection::Forward)(&mut values);
         values.into_iter().map(|value| value.re.max(0.0)).collect()
     }

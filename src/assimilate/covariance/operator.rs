@@ -22,9 +22,21 @@ pub(in crate::assimilate) fn upload<D: Dimension>(gpu: &Gpu, array: &Array<f64, 
     Tensor::new(gpu, array.shape(), &array.iter().map(|&value| value as f32).collect_vec())
 }
 
-/// The corner of `[_, x, y, ...]` on the torus that is `space`.
-pub(in crate::assimilate) fn cropped(space: &Space, values: &Tensor) -> Tensor {
-    values.slice(1, 0..space.points[0]).slice(2, 0..space.points[1])
+/// The Fourier modes on the torus of some complex `frames` of `space`, as `[frame, x.., channel]`.
+fn to_modes(space: &Space, frames: &Tensor) -> Tensor {
+    let (torus, axes, count) = (space.torus(), space.axes(), frames.shape()[0]);
+    let channels = frames.size() / count / space.points.iter().product::<usize>();
+    let grid = frames.reshape(&[&[count], &space.points[..axes], &[channels]].concat());
+    let padded = |grid: Tensor, axis| grid.pad(1 + axis, 0, torus.0[axis] - space.points[axis]);
+    (0..axes).rev().fold(grid, padded).fft(1..1 + axes)
+}
+
+/// Complex frames `[frame, x.., channel]` of `space`, from their `modes` on its torus.
+pub(in crate::assimilate) fn from_modes(space: &Space, modes: &Tensor) -> Tensor {
+    let (torus, axes, count) = (space.torus(), space.axes(), modes.shape()[0]);
+    let channels = modes.size() / count / torus.size();
+    let grid = modes.reshape(&[&[count], &torus.0[..axes], &[channels]].concat()).ifft(1..1 + axes);
+    (0..axes).fold(grid, |grid, axis| grid.slice(1 + axis, 0..space.points[axis]))
 }
 
 /// A covariance among frames.
@@ -39,7 +51,7 @@ impl InTime {
     fn new(gpu: &Gpu, blend: &Blend, term: &Term, frames: &[f64]) -> Self {
         let growth = |i: usize| (term.growth * blend.phase(frames[i])).exp();
         let matrix = Array2::from_shape_fn((frames.len(), frames.len()), |(i, j)| {
-            let lag = (frames[i] - frames[j]) / term.lengths[2];
+            let lag = (frames[i] - frames[j]) / term.all_lengths()[3];
             growth(i) * growth(j) * term.kernels[1].correlation(lag * lag)
         });
         let (variances, vectors) = eigen(&matrix);
@@ -196,21 +208,14 @@ impl Covariance {
     }
 
     fn modes_of(&self, group: &Stationary, states: &Tensor) -> Tensor {
-        let ([width, height], [x, y]) = (self.space.torus().0, self.space.points);
         let states = group.deviations.as_ref().map_or(states.clone(), |own| states * own);
-        let grid =
-            states.reshape(&[self.frames.len(), x, y, self.space.fields * states.channels()]);
-        grid.pad(2, 0, height - y)
-            .pad(1, 0, width - x)
-            .fft(1..3)
-            .reshape(&self.modes(states.channels()))
+        to_modes(&self.space, &states).reshape(&self.modes(states.channels()))
     }
 
     fn states_of(&self, group: &Stationary, modes: Option<Tensor>) -> Tensor {
         let modes = modes.expect("there is a filter");
-        let ([frames, _, fields, columns], [width, height]) = (modes.dims(), self.space.torus().0);
-        let grid = modes.reshape(&[frames, width, height, fields * columns]).ifft(1..3);
-        let states = cropped(&self.space, &grid).reshape(&[frames, self.space.size(), columns]);
+        let [frames, _, _, columns] = modes.dims();
+        let states = from_modes(&self.space, &modes).reshape(&[frames, self.space.size(), columns]);
         group.deviations.as_ref().map_or(states.clone(), |own| states * own)
     }
 

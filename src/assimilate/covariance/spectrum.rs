@@ -147,9 +147,9 @@ impl Spectrum {
         Some(Self { torus, fields: space.fields, rows, rank, roots, table })
     }
 
-    /// How the first field moves: its drift along x and y in each frame, and the distance over which
+    /// How the first field moves: its drift along each axis in each frame, and the distance over which
     /// it changes as much as it does in a frame when that drift is followed.
-    pub fn motion(&self) -> ([f64; 2], f64) {
+    pub fn motion(&self) -> ([f64; 3], f64) {
         let (torus, frames) = (self.torus, self.rows / self.fields);
         let table = |[a, b]: [usize; 2]| {
             &self.table[(a * self.rows + b) * self.fields * torus.size()..][..torus.size()]
@@ -164,9 +164,9 @@ impl Spectrum {
         };
         let (within, scale) =
             (table([early; 2]), (table([early; 2])[0] * table([late; 2])[0]).sqrt());
-        let is_as_far = |&x: &isize| within[torus.index([x, 0])] / within[0] < across[peak] / scale;
+        let is_as_far = |&x: &isize| within[torus.along(0, x)] / within[0] < across[peak] / scale;
         let distance = (1..torus.0[0] as isize / 2).find(is_as_far).map_or(span, |x| x as f64);
-        ([0, 1].map(|axis| signed(axis) as f64 / span), (distance / span).clamp(0.3, 3.0))
+        ([0, 1, 2].map(|axis| signed(axis) as f64 / span), (distance / span).clamp(0.3, 3.0))
     }
 
     /// The variance `[mode, field]` of the first frame.
@@ -190,18 +190,21 @@ impl Spectrum {
             let (table, sign) = table(a.time.first, b.time.first);
             return table[self
                 .torus
-                .index([0, 1].map(|axis| sign * (a.space[axis].first - b.space[axis].first)))]
+                .index([0, 1, 2].map(|axis| sign * (a.space[axis].first - b.space[axis].first)))]
             .into();
         }
-        let [along_x, along_y] = [0, 1].map(|axis| offsets(&a.space[axis], &b.space[axis]));
+        let [along_x, along_y, along_z] =
+            [0, 1, 2].map(|axis| offsets(&a.space[axis], &b.space[axis]));
         let mut sum = 0.0;
         for ((s, ours), (t, theirs)) in iproduct!(a.time.nodes(), b.time.nodes()) {
             let (table, sign) = table(s, t);
-            for (x, across) in along_x.clone() {
-                let entry = |(y, up): (isize, f64)| {
-                    up * f64::from(table[self.torus.index([sign * x, sign * y])])
-                };
-                sum += ours * theirs * across * along_y.clone().map(entry).sum::<f64>();
+            for (z, deep) in along_z.clone() {
+                for (x, across) in along_x.clone() {
+                    let line = &table[self.torus.index([sign * x, 0, sign * z])..];
+                    let entry =
+                        |(y, up): (isize, f64)| up * f64::from(line[self.torus.along(1, sign * y)]);
+                    sum += ours * theirs * deep * across * along_y.clone().map(entry).sum::<f64>();
+                }
             }
         }
         sum

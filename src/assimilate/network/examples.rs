@@ -35,15 +35,16 @@ fn varied(space: &Space, pattern: &Run, random: &mut impl RngExt) -> Run {
     let (frames, is_moved, dropped) =
         (pattern.times.len(), random.random_bool(0.6), random.random_range(0.0..0.15));
     let delay = random.random_range(0..frames);
-    let shifts = [0, 1].map(|axis| {
+    let [x, y] = [0, 1].map(|axis| {
         (random.random_range(0..space.points[axis]) * usize::from(space.periodic[axis])) as f64
     });
+    let shifts = [x, y, 0.0];
     // Readings of only some frames, as before a forecast, stay in them.
     let is_spread =
         pattern.readings.iter().map(|own| own.frame(&pattern.times)).unique().count() == frames;
     let moved = |own: &Reading| Reading {
         time: pattern.times[(own.frame(&pattern.times) + delay * usize::from(is_spread)) % frames],
-        place: [0, 1].map(|axis| (own.place[axis] + shifts[axis]) % space.points[axis] as f64),
+        place: [0, 1, 2].map(|axis| (own.place[axis] + shifts[axis]) % space.points[axis] as f64),
         ..*own
     };
     let kept = pattern.readings.iter().filter(|_| !random.random_bool(dropped));

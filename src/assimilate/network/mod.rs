@@ -43,10 +43,7 @@ pub(super) struct Network {
 
 /// One at the value nearest to each reading.
 fn marks(space: &Space, window: &Run) -> Vec<f32> {
-    let (mut marks, shape) = (
-        vec![0.0; window.times.len() * space.size()],
-        [space.points[0], space.points[1], space.fields],
-    );
+    let (mut marks, shape) = (vec![0.0; window.times.len() * space.size()], space.frame_shape());
     for reading in &window.readings {
         marks[reading.frame(&window.times) * space.size() + reading.offset(&shape)] = 1.0;
     }
@@ -54,6 +51,11 @@ fn marks(space: &Space, window: &Run) -> Vec<f32> {
 }
 
 impl Network {
+    /// Whether there can be one: a convolution has at most three axes, and one is time.
+    pub fn suits(space: &Space) -> bool {
+        space.axes() < 3
+    }
+
     pub fn new(space: &Space, frames: usize) -> Self {
         let (patch, width) = if space.axes() == 1 { ([2, 4, 1], 48) } else { ([2, 2, 2], 32) };
         let (mut parameters, values) =
@@ -104,7 +106,7 @@ impl Network {
                     (self.wraps(axis) || index < extent).then(|| index.rem_euclid(extent) as usize)
                 });
                 let place = |field: usize| {
-                    let at = self.space.offset([x?, y?, field]);
+                    let at = self.space.offset([x?, y?, 0, field]);
                     (!self.space.mask[at]).then_some((t? * self.space.size() + at, depth))
                 };
                 places.extend((0..self.space.fields).map(place));

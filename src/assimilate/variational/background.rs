@@ -7,7 +7,7 @@ use itertools::{Itertools, izip};
 use ndarray::{Array1, Array2, Array3, Axis, s};
 
 use crate::assimilate::Space;
-use crate::assimilate::covariance::{Blend, Statistics, cropped, upload};
+use crate::assimilate::covariance::{Blend, Statistics, from_modes, upload};
 use crate::assimilate::linear::Eofs;
 use crate::gpu::Gpu;
 use crate::tensor::Tensor;
@@ -77,15 +77,13 @@ impl Background {
     /// The first frame `[job, value]` of each of `controls`, and then its model errors.
     pub fn frames(&self, controls: &Tensor) -> Vec<Tensor> {
         let (jobs, (frames, modes, fields)) = (controls.shape()[0], self.variances.dim());
-        let [width, height] = self.space.torus().0;
         let coefficients =
             controls.slice(1, 0..self.variances.len()).reshape(&[jobs, frames, modes, fields, 1]);
         // The real part of the transform of (1 + i) v is Hartley's, which is real and orthogonal.
-        let grid = (coefficients * &self.roots)
-            .reshape(&[jobs * frames, width, height, 2 * fields])
-            .ifft(1..3);
-        let real = grid.reshape(&[jobs * frames, width, height, fields, 2]).slice(4, 0..1);
-        let all = cropped(&self.space, &real).reshape(&[jobs, frames, self.space.size()]);
+        let modes = (coefficients * &self.roots).reshape(&[jobs * frames, modes, 2 * fields]);
+        let complex =
+            from_modes(&self.space, &modes).reshape(&[jobs, frames, self.space.size(), 2]);
+        let all = complex.slice(3, 0..1).reshape(&[jobs, frames, self.space.size()]);
         let mut frames = Vec::from_iter(
             (0..frames).map(|i| all.slice(1, i..i + 1).reshape(&[jobs, self.space.size()])),
         );
@@ -138,11 +136,12 @@ impl Background {
             .into_shape_with_order(self.variances.dim())
             .expect("the sizes agree");
         let mut effects = &own / &(&self.variances + 1e-30);
-        for [x, y] in [[1, 0], [0, 1]] {
+        for axis in 0..self.space.axes() {
             effects = Array3::from_shape_fn(effects.dim(), |(frame, mode, field)| {
-                let [i, j] = torus.place(mode);
                 let effect = |side: isize| {
-                    effects[[frame, torus.index([i + side * x, j + side * y]), field]]
+                    let mut place = torus.place(mode);
+                    place[axis] += side;
+                    effects[[frame, torus.index(place), field]]
                 };
                 (effect(-1) + effect(0) + effect(1)) / 3.0
             });

@@ -5,9 +5,8 @@ use indexmap::IndexMap;
 use itertools::{Itertools, izip};
 
 use super::{Contents, Variable, Variables, short_name};
+use crate::data::AXIS_NAMES;
 use crate::data::array::Array;
-
-const SPACE: [&str; 3] = ["x", "y", "z"];
 
 /// A group's name without its digits, and their number.
 fn numbered(group: &str) -> Option<(String, u128)> {
@@ -56,7 +55,7 @@ pub(super) fn join_samples(mut contents: Contents) -> Contents {
 }
 
 fn dimensions(space: usize) -> Vec<String> {
-    ["sample", "t"].iter().chain(&SPACE[..space]).map(|&axis| axis.to_owned()).collect()
+    ["sample", "t"].iter().chain(&AXIS_NAMES[..space]).map(|&axis| axis.to_owned()).collect()
 }
 
 /// PDEBench's fields are `[sample, t, space...]`, perhaps with channels after that.
@@ -65,7 +64,7 @@ pub(super) fn pdebench(mut contents: Contents) -> Contents {
         let names = [format!("{axis}-coordinate"), format!("grid/{axis}")];
         names.iter().any(|name| contents.variables.contains_key(name))
     };
-    let (space, variables) = (SPACE.iter().take_while(has).count(), &mut contents.variables);
+    let (space, variables) = (AXIS_NAMES.iter().take_while(has).count(), &mut contents.variables);
     let name = ["tensor", "data"].into_iter().find(|&name| variables.contains_key(name));
     // Its Darcy flow is pairs, whose solution has one frame.
     if let (Some(nu), Some(tensor)) = (variables.get("nu"), variables.get("tensor"))
@@ -145,7 +144,8 @@ pub(super) fn the_well(contents: Contents, space: &[&str]) -> Result<Contents> {
             inner.filter(|inner| inner.iter().product::<usize>() == count).with_context(|| {
                 format!("'{name}' has shape {:?}, but its grid is {extents:?}", field.real.shape())
             })?;
-        let suffixes = (0..order).map(|_| SPACE[..space.len()].iter()).multi_cartesian_product();
+        let suffixes =
+            (0..order).map(|_| AXIS_NAMES[..space.len()].iter()).multi_cartesian_product();
         let places = inner.iter().map(|&extent| 0..extent).multi_cartesian_product();
         for (suffix, place) in izip!(suffixes, places) {
             let part = |own: Array<'static>| {
@@ -157,8 +157,14 @@ pub(super) fn the_well(contents: Contents, space: &[&str]) -> Result<Contents> {
                 name.to_owned()
             };
             let (dimensions, is_auxiliary) = (dimensions(space.len()), !flags[1]);
-            variables
-                .insert(name, Variable { dimensions, is_auxiliary, ..whole.clone().map(part) });
+            let own = Variable { dimensions, is_auxiliary, ..whole.clone().map(part) };
+            // What is the same in every sample and frame is also a map.
+            if is_auxiliary && !flags[0] && own.real.size() > 0 {
+                let mut map = own.clone().map(|array| array.at(0, 0).at(0, 0));
+                map.dimensions.drain(..2);
+                variables.insert(format!("maps/{name}"), map);
+            }
+            variables.insert(name, own);
         }
     }
     Ok(Contents { format: "HDF5 in the layout of The Well", variables, ..contents })

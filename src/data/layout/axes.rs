@@ -8,6 +8,8 @@ use crate::data::array::Array;
 /// A last axis no longer than this, with no coordinates, could as well be a list of fields.
 const FEW_FIELDS: usize = 7;
 const MOST_AXES: usize = 7;
+/// Further names of z. Only a dimension or a column can have them, since fields do too.
+const VERTICAL: [&str; 7] = ["depth", "height", "altitude", "level", "lev", "plev", "layer"];
 
 /// What an axis stands for, in a dataset's order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -17,13 +19,18 @@ pub(in crate::data) enum Axis {
     T,
     X,
     Y,
+    Z,
     Field,
 }
 
-use Axis::{Draw, Field, Sample, T, X, Y};
+use Axis::{Draw, Field, Sample, T, X, Y, Z};
+
+/// The axes that have coordinates.
+pub(super) const GRID: [Axis; 4] = [T, X, Y, Z];
 
 impl Axis {
-    const ALL: [Self; 6] = [Sample, Draw, T, X, Y, Field];
+    const ALL: [Self; 7] = [Sample, Draw, T, X, Y, Z, Field];
+    pub const SPACE: [Self; 3] = [X, Y, Z];
 
     /// What files call it, in any letter case. The first is our own name for it.
     pub fn names(self) -> &'static [&'static str] {
@@ -35,12 +42,22 @@ impl Axis {
             T => &["t", "time", "times", "tt", "t-coordinate"],
             X => &["x", "xx", "x-coordinate", "lon", "longitude"],
             Y => &["y", "yy", "y-coordinate", "lat", "latitude"],
+            Z => &["z", "zz", "z-coordinate"],
             Field => &["field", "channel", "component", "variable"],
         }
     }
 
     pub fn name(self) -> &'static str {
         self.names()[0]
+    }
+
+    /// All that a third axis of space may be called.
+    pub fn vertical_names() -> impl Iterator<Item = &'static str> {
+        Z.names().iter().copied().chain(VERTICAL)
+    }
+
+    pub fn is_vertical(name: &str) -> bool {
+        Self::vertical_names().any(|own| own.eq_ignore_ascii_case(name))
     }
 
     pub fn called(name: &str) -> Option<Self> {
@@ -60,7 +77,7 @@ impl std::str::FromStr for Axis {
     fn from_str(name: &str) -> Result<Self> {
         let axis = Self::called(name.trim()).filter(|&axis| axis != Draw);
         axis.with_context(|| {
-            format!("there is no axis '{name}'; the axes are sample, t, x, y and field")
+            format!("there is no axis '{name}'; the axes are sample, t, x, y, z and field")
         })
     }
 }
@@ -83,6 +100,12 @@ pub(super) fn arranged(mut array: Array<'static>, order: &Order) -> Array<'stati
     array.permuted((0..axes.len()).sorted_by_key(|&place| axes[place]).collect())
 }
 
+/// Makes the axes of space that there are the first ones.
+fn close_up(order: &mut Order) {
+    let present = order.iter_mut().flatten().filter(|axis| Axis::SPACE.contains(axis));
+    izip!(present.sorted(), Axis::SPACE).for_each(|(own, axis)| *own = axis);
+}
+
 /// What is known about the axes of a field.
 pub(super) struct Clues<'a> {
     pub shape: &'a [usize],
@@ -90,7 +113,7 @@ pub(super) struct Clues<'a> {
     pub known: Vec<(Axis, Option<usize>)>,
     /// What the name of each axis says, if they have names.
     pub named: Order,
-    /// Whether the order sample, t, x, y is taken wherever it fits.
+    /// Whether the order sample, t, x, y, z is taken wherever it fits.
     pub has_usual_order: bool,
 }
 
@@ -128,6 +151,19 @@ impl Clues<'_> {
         self.shape.iter().positions(|&extent| extent > 1).collect()
     }
 
+    /// Forgets that an axis is named as z is, unless there are two more of space: a section through
+    /// a volume is a plane like any other.
+    pub fn keep_z_for_volumes(&mut self) {
+        let time = self.named.iter().position(|&axis| axis == Some(T));
+        let is_of_space = |&place: &usize| match self.named.get(place) {
+            Some(Some(axis)) => Axis::SPACE.contains(axis),
+            _ => time.is_some_and(|time| time < place),
+        };
+        if self.long_places().into_iter().filter(is_of_space).count() < 3 {
+            self.named.iter_mut().for_each(|axis| *axis = axis.filter(|&axis| axis != Z));
+        }
+    }
+
     /// The order that the user gave, for all axes or for the long ones.
     pub fn given(&self, names: &[String]) -> Result<Order> {
         let axes: Vec<Axis> = names.iter().map(|name| name.parse()).try_collect()?;
@@ -142,8 +178,9 @@ impl Clues<'_> {
         })?;
         let mut order = self.placed(places, &axes);
         izip!(&mut order, self.shape).filter(|(_, n)| **n == 1).for_each(|(axis, _)| {
-            axis.take_if(|axis| matches!(axis, Y | Field));
+            axis.take_if(|axis| matches!(axis, Y | Z | Field));
         });
+        close_up(&mut order);
         ensure!(self.fits(&order), "{}; check --axes", self.mismatch());
         Ok(order)
     }
@@ -156,27 +193,37 @@ impl Clues<'_> {
             axis.filter(|axis| *extent > 1 || matches!(axis, Sample | T))
         };
         let mut order: Order = izip!(&self.named, self.shape).map(is_idle).collect();
+        // Beside a latitude and a longitude, an axis of unknown name most likely counts members.
+        let is_on_a_map = order.contains(&Some(X)) || order.contains(&Some(Y));
+        let later = if is_on_a_map { [X, Y, Sample, Z] } else { [X, Y, Z, Sample] };
         for place in self.long_places() {
-            let spare = if place < time { &[Sample][..] } else { &[X, Y, Sample] };
+            let spare = if place < time { &[Sample][..] } else { &later };
             let spare = || spare.iter().copied().find(|&axis| !order.contains(&Some(axis)));
             order[place] = Some(order[place].or_else(spare)?);
         }
-        if !order.contains(&Some(X)) {
-            *order.iter_mut().find(|axis| **axis == Some(Y))? = Some(X);
-        }
-        order.iter().flatten().all_unique().then_some(order)
+        let is_unique = order.iter().flatten().all_unique();
+        close_up(&mut order);
+        (is_unique && order.contains(&Some(X))).then_some(order)
     }
 
     /// The lists of `count` axes that a field may have, each in its usual order.
     fn usual(&self, count: usize, last: usize) -> Vec<Vec<Axis>> {
         let may_be_fields = self.knows(X) && !self.knows(Y) && last <= FEW_FIELDS;
+        let has_z = self.knows(Y) && self.knows(Z);
         match count {
             2 => vec![vec![T, X]],
             3 if self.knows(Y) => vec![vec![T, X, Y]],
             3 => vec![vec![Sample, T, X]],
+            4 if has_z => vec![vec![T, X, Y, Z]],
             4 if may_be_fields => vec![vec![Sample, T, X, Field], vec![Sample, T, X, Y]],
             4 => vec![vec![Sample, T, X, Y]],
+            5 if has_z && last <= FEW_FIELDS => {
+                vec![vec![Sample, T, X, Y, Z], vec![T, X, Y, Z, Field]]
+            }
+            5 if self.knows(Z) => vec![vec![Sample, T, X, Y, Z]],
             5 if last <= FEW_FIELDS => vec![vec![Sample, T, X, Y, Field]],
+            5 if self.long_places().len() == 5 => vec![vec![Sample, T, X, Y, Z]],
+            6 if self.knows(Z) && last <= FEW_FIELDS => vec![vec![Sample, T, X, Y, Z, Field]],
             _ => Vec::new(),
         }
     }
@@ -185,8 +232,9 @@ impl Clues<'_> {
     pub fn by_length(&self) -> Result<Order> {
         let (shape, long) = (self.shape, self.long_places());
         let is_plain = |order: &Order| {
-            let is_flat =
-                |(axis, &n): (&Option<Axis>, &usize)| n == 1 && matches!(axis, Some(X | Y | Field));
+            let is_flat = |(axis, &n): (&Option<Axis>, &usize)| {
+                n == 1 && matches!(axis, Some(X | Y | Z | Field))
+            };
             let contradicts = |(axis, named): (&Option<Axis>, &Option<Axis>)| {
                 named.is_some() && axis.is_some() && axis != named
             };
@@ -214,14 +262,11 @@ impl Clues<'_> {
         }
         ensure!(
             (2..=5).contains(&long.len()) || !others.is_empty(),
-            "its fields have shape {shape:?}; expected ([sample,] t, x[, y])"
+            "its fields have shape {shape:?}; expected ([sample,] t, x[, y[, z]])"
         );
         let readings = if usual.is_empty() { others } else { usual };
         let long_axes = |order: &Order| long.iter().filter_map(|&place| order[place]).join(",");
         match &readings.into_iter().unique_by(long_axes).collect_vec()[..] {
-            [] if long.len() == 5 => {
-                bail!("its fields have shape {shape:?}, but space has one or two axes")
-            }
             [] => bail!("{}; name the coordinates with --coord", self.mismatch()),
             [only] => Ok(only.clone()),
             several => bail!(

@@ -11,6 +11,7 @@ use crate::data::formats::{Contents, Variable, short_name};
 use crate::progress::Progress;
 
 /// What is known of one axis's coordinates before the fields are seen.
+#[derive(Clone)]
 pub(super) enum Coordinates {
     Listed { name: String, values: Vec<f64>, attributes: BTreeMap<String, String> },
     Regular { start: f64, step: f64 },
@@ -19,7 +20,7 @@ pub(super) enum Coordinates {
 
 /// The values of a vector, or of an array that changes along one axis only, as a mesh grid or each
 /// sample's own copy does.
-fn vector(name: &str, variable: &Variable<'static>) -> Result<Option<Vec<f64>>> {
+pub(super) fn vector(name: &str, variable: &Variable<'static>) -> Result<Option<Vec<f64>>> {
     let parts = real_parts(name, variable.clone())?;
     ensure!(parts.len() == 1, "the coordinates '{name}' are complex");
     let (array, shape) = (&parts[0].1, parts[0].1.shape());
@@ -43,10 +44,11 @@ fn vector(name: &str, variable: &Variable<'static>) -> Result<Option<Vec<f64>>> 
 
 /// The array that holds the coordinates of a named `dimension`.
 pub(super) fn of_dimension<'a>(contents: &'a Contents, dimension: &str) -> Option<&'a str> {
-    let is_along = |(name, own): &(&String, &Variable<'_>)| {
-        own.dimensions == [dimension] && Axis::called(short_name(name)).is_some()
-    };
-    let other = || contents.variables.iter().find(is_along).map(|(name, _)| &**name);
+    let along = contents.variables.iter().filter(|(_, own)| own.dimensions == [dimension]);
+    let axes = along.filter_map(|(name, _)| Some((&**name, Axis::called(short_name(name))?)));
+    // A z along another axis is a height over it.
+    let axes = axes.filter(|&(_, axis)| axis != Axis::Z || Axis::called(dimension).is_none());
+    let other = || axes.min_by_key(|&(_, axis)| axis == Axis::Z).map(|(name, _)| name);
     contents.find(dimension).ok().or_else(other)
 }
 
@@ -62,10 +64,22 @@ pub(super) fn axis_of_dimension(contents: &Contents, dimension: &str) -> Option<
         attribute("standard_name"),
         is_time,
     ];
-    clues.into_iter().flatten().find_map(Axis::called)
+    let clues = clues.into_iter().flatten();
+    // Levels that are unevenly spaced cannot be an axis of space.
+    let is_even = || {
+        let values = name.and_then(|name| vector(name, &contents.variables[name]).ok()?);
+        values.is_none_or(|values| check(Axis::Z, &values).is_ok())
+    };
+    let level = || (clues.clone().any(Axis::is_vertical) && is_even()).then_some(Axis::Z);
+    clues.clone().filter_map(Axis::called).find(|&axis| axis != Axis::Z).or_else(level)
 }
 
 impl Coordinates {
+    /// The name of the array that lists them.
+    pub fn array(&self) -> Option<&str> {
+        if let Self::Listed { name, .. } = self { Some(name) } else { None }
+    }
+
     /// Those of `axis`: as the user says, or in the array `usual`, or under one of the axis's names.
     pub fn find(
         layout: &Layout,
@@ -82,8 +96,7 @@ impl Coordinates {
                 attributes,
             }))
         };
-        let given = layout.coordinates.iter().rfind(|(own, _)| own.parse().ok() == Some(axis));
-        if let Some(name) = given.map(|(_, name)| &**name).or(usual) {
+        if let Some(name) = layout.given(axis).or(usual) {
             if let Some((Ok(start), Ok(step))) =
                 name.split_once(':').map(|(a, b)| (a.parse(), b.parse()))
             {
@@ -107,7 +120,8 @@ impl Coordinates {
                 .sorted_by_key(|name| short_name(name) != *usual)
             {
                 let variable = &contents.variables[name];
-                let may_be = variable.imaginary.is_none() || variable.real.long_axes() <= 1;
+                let may_be = variable.imaginary.is_none()
+                    || (variable.real.long_axes() <= 1 && axis != Axis::Z);
                 if let Some(listed) = may_be.then(|| listed(name)).transpose()?.flatten() {
                     return Ok(listed);
                 }

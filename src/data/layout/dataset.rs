@@ -2,28 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use itertools::{Itertools, izip};
 
-use super::axes::{Axis, Clues, Order, arranged};
-use super::coordinates::{self, Coordinates, axis_of_dimension, of_dimension};
-use super::{Layout, mask, real_parts, samples};
+use super::axes::{Axis, GRID, Order, arranged};
+use super::coordinates::{self, Coordinates, of_dimension};
+use super::maps::OverSpace;
+use super::roles::{Picked, Roles};
+use super::{Layout, real_parts, samples};
 use crate::data::array::Array;
-use crate::data::formats::{Contents, Variable, short_name};
+use crate::data::formats::{Contents, Variable};
 use crate::data::{Grid, Labels, LazyDataset};
 use crate::progress::Progress;
 
-const GRID: [Axis; 3] = [Axis::T, Axis::X, Axis::Y];
 /// The attributes that still hold for a result.
 const KEPT: [&str; 5] = ["units", "long_name", "standard_name", "calendar", "axis"];
 const MOST_FIELDS: usize = 1000;
-
-/// The arrays that are to be fields, each with its new name and its name in the file.
-type Picked = Vec<(String, String)>;
-
-fn holds(known: &[Coordinates], array: &str) -> bool {
-    known.iter().any(|own| matches!(own, Coordinates::Listed { name, .. } if name == array))
-}
 
 /// The order of `other`'s axes, given that of `field`. Draws have one more, after the first.
 fn order_like(other: &Variable<'_>, field: &Variable<'_>, order: &Order) -> Option<Order> {
@@ -49,123 +43,27 @@ fn order_like(other: &Variable<'_>, field: &Variable<'_>, order: &Order) -> Opti
 }
 
 impl Layout {
-    fn picked(&self, contents: &Contents, known: &[Coordinates]) -> Result<Picked> {
-        if !self.fields.is_empty() {
-            let pick = |(new, name): &(String, String)| {
-                let new = if new == name { short_name(new) } else { new };
-                Ok((new.to_owned(), contents.find(name)?.to_owned()))
-            };
-            return self.fields.iter().map(pick).collect();
-        }
-        let is_companion = |name: &str| {
-            let owner = name.strip_suffix("_std").or(name.strip_suffix("_draws"));
-            owner.is_some_and(|owner| contents.variables.contains_key(owner))
-        };
-        let candidates = contents.variables.iter().filter(|(name, own)| {
-            own.real.shape().len() > 1
-                && !own.is_auxiliary
-                && !is_companion(name)
-                && !holds(known, name)
-        });
-        // Where axes have names, what lacks some of them is a mask or a parameter.
-        let fields = candidates.max_set_by_key(|(_, own)| match own.dimensions.is_empty() {
-            true => own.real.long_axes().min(2),
-            false => own.real.long_axes(),
-        });
-        ensure!(
-            !fields.is_empty(),
-            "it holds no array over both time and space, only {}",
-            contents.names()
-        );
-        Ok(fields
-            .into_iter()
-            .map(|(name, _)| (short_name(name).to_owned(), name.clone()))
-            .collect())
-    }
-
-    fn order(
-        &self,
-        contents: &Contents,
-        field: &Variable<'_>,
-        known: &[Coordinates],
-    ) -> Result<Order> {
-        let length = |(axis, own): (Axis, &Coordinates)| match own {
-            Coordinates::Listed { values, .. } => Some((axis, Some(values.len()))),
-            Coordinates::Regular { .. } => Some((axis, None)),
-            Coordinates::Unknown => None,
-        };
-        let mut clues = Clues {
-            shape: field.real.shape(),
-            known: izip!(GRID, known).filter_map(length).collect(),
-            named: field.dimensions.iter().map(|name| axis_of_dimension(contents, name)).collect(),
-            has_usual_order: !contents.is_matlab,
-        };
-        if !self.axes.is_empty() {
-            // Named dimensions bring their own coordinates to whichever axis they are given.
-            clues.known.retain(|_| field.dimensions.is_empty());
-            return clues.given(&self.axes);
-        }
-        if clues.named.contains(&Some(Axis::T)) {
-            return clues.by_name().filter(|order| !order.contains(&Some(Axis::Draw))).with_context(|| {
-                let names = field.dimensions.join(", ");
-                format!("its fields have the dimensions {names}, but space has one or two axes; say which is sample, t, x and y with --axes")
-            });
-        }
-        clues.by_length()
-    }
-
-    /// The array `mask` as `[x, y]`, if it marks cells. Then it is taken out of the `picked`.
-    fn mask(
-        &self,
-        contents: &Contents,
-        picked: &mut Picked,
-        known: &[Coordinates],
-    ) -> Result<Option<Array<'static>>> {
-        let Ok(name) = contents.find("mask") else { return Ok(None) };
-        let others = picked.iter().filter(|(_, own)| own != name).cloned().collect_vec();
-        let is_asked_for = !self.fields.is_empty() && others.len() < picked.len();
-        let Some((_, field)) = others.first().filter(|_| !is_asked_for) else { return Ok(None) };
-        let field = &contents.variables[field];
-        let Ok(order) = self.order(contents, field, known) else { return Ok(None) };
-        let mask = mask::over_space(&contents.variables[name], field, &order)?;
-        if mask.is_some() {
-            *picked = others;
-        }
-        Ok(mask)
-    }
-
     pub(in crate::data) fn dataset(
         &self,
         contents: &Contents,
         progress: &dyn Progress,
     ) -> Result<LazyDataset<'static>> {
-        for (axis, _) in &self.coordinates {
-            ensure!(GRID.contains(&axis.parse()?), "only t, x and y have coordinates");
-        }
-        let mut known: Vec<_> =
-            GRID.iter().map(|&axis| Coordinates::find(self, contents, axis, None)).try_collect()?;
-        let mut picked = self.picked(contents, &known)?;
-        // A line along y, at one x, is read as a line along x.
-        if matches!(&known[1..], [Coordinates::Listed { values, .. }, Coordinates::Listed { .. }] if values.len() == 1)
-        {
-            known.swap(1, 2);
-        }
-        let mut mask = self.mask(contents, &mut picked, &known)?;
-        let field = &contents.variables[&picked[0].1];
-        ensure!(field.real.size() > 0, "'{}' is empty", picked[0].1);
-        let order = self.order(contents, field, &known)?;
+        let mut roles = self.roles(contents)?;
+        let field = &contents.variables[&roles.fields[0].1];
         let mut labels = Labels::default();
-        for (axis, dimension) in izip!(&order, &field.dimensions) {
+        for (axis, dimension) in izip!(&roles.order, &field.dimensions) {
             let Some(axis) = axis.filter(|&axis| axis != Axis::Field) else { continue };
             labels.axes.push((axis.name().to_owned(), dimension.clone()));
             if let (Some(number), Some(own)) =
                 (GRID.iter().position(|&own| own == axis), of_dimension(contents, dimension))
             {
-                known[number] = Coordinates::find(self, contents, axis, Some(own))?;
+                roles.known[number] = Coordinates::find(self, contents, axis, Some(own))?;
             }
         }
+        let OverSpace { mut mask, mut maps } = roles.mask_and_maps(contents, progress)?;
+        let Roles { known, fields: picked, order, .. } = roles;
         let is_used = |name: &str| {
-            holds(&known, name)
+            known.iter().any(|own| own.array() == Some(name))
                 || picked.iter().any(|(_, own)| own == name)
                 || matches!(name, "sample" | "mask")
         };
@@ -181,7 +79,8 @@ impl Layout {
         };
 
         let (fields, mut arrays) = fields(contents, &picked, &order)?;
-        for (name, source) in &picked {
+        let sources = maps.iter().map(|(name, (source, _))| (name, source));
+        for (name, source) in picked.iter().map(|(name, source)| (name, source)).chain(sources) {
             keep(name, &contents.variables[source].attributes);
         }
         let extents = arrays[0].as_ref().expect("there are values").shape().to_vec();
@@ -193,9 +92,16 @@ impl Layout {
                         .map(|own| change(own, place + usize::from(has_draws && place > 0)));
                 }
                 if let Some(axis) = place.checked_sub(2) {
-                    mask = mask.take().map(|own| change(own, axis));
+                    for own in mask.iter_mut().chain(maps.values_mut().map(|own| &mut own.1)) {
+                        *own = change(own.clone(), axis);
+                    }
                 }
             };
+        if extents[0] > 1 && Axis::is_vertical(&dimension) && self.axes.is_empty() {
+            progress.note(&format!(
+                "'{dimension}' counts the samples; only an evenly spaced third axis of space is z"
+            ));
+        }
         let kept = self.kept(Axis::Sample, extents[0])?;
         change(0, &|array, place| array.sliced(place, kept));
         let names = samples::names(contents, &dimension, extents[0], progress)?;
@@ -218,10 +124,11 @@ impl Layout {
             axes.push(values);
         }
         let [values, spread, draws] = arrays;
+        let maps = maps.into_iter().map(|(name, (_, own))| anyhow::Ok((name, own.values()?)));
         let data = LazyDataset {
             grid: Grid { times: axes.remove(0), space: axes },
             fields,
-            labels: Labels { descending, samples, ..labels },
+            labels: Labels { descending, samples, maps: maps.try_collect()?, ..labels },
             values: values.expect("there are values"),
             spread,
             draws,

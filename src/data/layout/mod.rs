@@ -3,8 +3,9 @@
 mod axes;
 mod coordinates;
 mod dataset;
-mod mask;
+mod maps;
 mod pairs;
+mod roles;
 mod samples;
 
 use anyhow::{Context, Result, ensure};
@@ -19,11 +20,11 @@ const NEGLIGIBLE_IMAGINARY: f64 = 1e-5;
 /// What a user says about a file whose layout is not plain. The default says nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
-    /// The fields to read, each as its new name and its name in the file.
+    /// The fields and maps to read, each as its new name and its name in the file.
     pub fields: Vec<(String, String)>,
-    /// An axis (`t`, `x` or `y`) with the name of its coordinates, or with `START:STEP`.
+    /// An axis (`t`, `x`, `y` or `z`) with the name of its coordinates, or with `START:STEP`.
     pub coordinates: Vec<(String, String)>,
-    /// The order of the fields' axes in the file, from `sample`, `t`, `x`, `y` and `field`.
+    /// The order of the fields' axes in the file, from `sample`, `t`, `x`, `y`, `z` and `field`.
     pub axes: Vec<String>,
     /// The indices to keep.
     pub selections: Vec<Selection>,
@@ -56,6 +57,12 @@ impl std::str::FromStr for Selection {
 }
 
 impl Layout {
+    /// What the user says of the coordinates of `axis`.
+    fn given(&self, axis: Axis) -> Option<&str> {
+        let given = self.coordinates.iter().rfind(|(own, _)| own.parse().ok() == Some(axis));
+        given.map(|(_, name)| &**name)
+    }
+
     /// The indices to keep of an `axis` that has `extent`.
     fn kept(&self, axis: Axis, extent: usize) -> Result<Span> {
         let Some(&Selection { start, stop, stride, .. }) =

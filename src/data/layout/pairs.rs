@@ -85,7 +85,7 @@ impl Layout {
              channels must come last",
             array.shape()
         );
-        for (place, axis) in (0..shared.len()).zip([Axis::Sample, Axis::X, Axis::Y]) {
+        for (place, axis) in (0..shared.len()).zip([Axis::Sample, Axis::X, Axis::Y, Axis::Z]) {
             array = array.sliced(place, self.kept(axis, shared[place])?);
         }
         Ok(array)

@@ -61,14 +61,20 @@ pub(super) fn name_and_unit(cell: &str) -> (&str, Option<&str>) {
 fn match_columns(header: &[String], subject: Option<Subject<'_>>) -> Vec<Option<Column>> {
     let fields = subject.iter().flat_map(|own| own.fields).enumerate();
     let mut known = fields.map(|(number, name)| (Column::Field(number), &**name)).collect_vec();
-    let axes = [Axis::Sample, Axis::T, Axis::X, Axis::Y];
+    // Without a grid that has a third axis, z and depth are the names of fields.
+    let space = Axis::SPACE.into_iter().take(subject.map_or(2, |own| own.axes.max(2)));
+    let places = space.enumerate().map(|(number, axis)| (Column::Place(number), axis));
     for (column, axis) in
-        izip!([Column::Sample, Column::Time, Column::Place(0), Column::Place(1)], axes)
+        [(Column::Sample, Axis::Sample), (Column::Time, Axis::T)].into_iter().chain(places)
     {
         let labelled = subject.map(|own| own.labels.name(axis.name()));
-        let more = if axis == Axis::T { &["date", "datetime", "timestamp"][..] } else { &[] };
+        let more = match axis {
+            Axis::T => vec!["date", "datetime", "timestamp"],
+            Axis::Z => Axis::vertical_names().collect(),
+            _ => Vec::new(),
+        };
         // The longer names go first, so that `Time` is the time and `T` beside it is not.
-        let names = axis.names().iter().rev().chain(more).copied();
+        let names = axis.names().iter().rev().copied().chain(more);
         known.extend(
             labelled
                 .filter(|&name| name != axis.name())
@@ -151,9 +157,8 @@ pub(super) fn columns(
     let mut columns = match_columns(header, subject);
     let mut fields = subject.map_or(Vec::new(), |own| own.fields.to_vec());
     let axes = subject.map_or(1, |own| own.axes);
-    let needed =
-        izip!([Column::Time, Column::Place(0), Column::Place(1)], ["t", "x", "y"]).take(1 + axes);
-    for (column, axis) in needed {
+    let places = (0..axes).map(|axis| (Column::Place(axis), AXIS_NAMES[axis]));
+    for (column, axis) in [(Column::Time, "t")].into_iter().chain(places) {
         let name = subject.map_or(axis, |own| own.labels.name(axis));
         ensure!(
             columns.contains(&Some(column)),
@@ -172,7 +177,7 @@ pub(super) fn columns(
         };
         if subject.is_some_and(|own| own.fields.is_empty()) {
             let is_stray = match *column {
-                None => Labels::axis_of_space(name).is_some(),
+                None => Labels::axis_of_space(name).is_some_and(|axis| axis < 2),
                 Some(own) => own == Column::Place(axes),
             };
             ensure!(
@@ -191,7 +196,7 @@ pub(super) fn columns(
             Some(Column::Place(axis)) if axis < axes => AXIS_NAMES[axis],
             Some(Column::Field(field)) => &fields[field],
             _ => {
-                let axes = ["sample", "t", "x", "y"]
+                let axes = ["sample", "t", "x", "y", "z"]
                     .map(|axis| labels.name(axis))
                     .into_iter()
                     .take(2 + axes);

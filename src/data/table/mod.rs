@@ -1,4 +1,4 @@
-//! Tables with a row for each point: `[sample,] t, x, [y,] FIELD...`.
+//! Tables with a row for each point: `[sample,] t, x, [y, [z,]] FIELD...`.
 
 mod frames;
 mod header;
@@ -39,7 +39,7 @@ pub struct TableSummary {
 }
 
 fn coordinate(row: &Row, axis: usize) -> f64 {
-    [row.time, row.place[0], row.place[1]][axis]
+    axis.checked_sub(1).map_or(row.time, |axis| row.place[axis])
 }
 
 impl TableSummary {

@@ -11,8 +11,8 @@ use super::rows::{Row, Table};
 use crate::data::{AXIS_NAMES, Grid, Labels, Reading, Readings};
 
 /// Where a row lies, in steps of the grid from its first point.
-fn place(row: &Row, grid: &Grid, labels: &Labels) -> Result<[f64; 2]> {
-    let mut place = [0.0; 2];
+fn place(row: &Row, grid: &Grid, labels: &Labels) -> Result<[f64; 3]> {
+    let mut place = [0.0; 3];
     for (axis, (points, step)) in izip!(&grid.space, grid.spacing()).enumerate() {
         place[axis] = (row.place[axis] - points[0]) / step;
         let [first, last] = [points[0], points[points.len() - 1]].map(|end| end as f32);
@@ -35,7 +35,7 @@ impl Readings {
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 
-    /// Reads a table with no history, on the ascending coordinates `space` of one or two axes. Its
+    /// Reads a table with no history, on the ascending coordinates `space` of one to three axes. Its
     /// fields are its own columns, and its header adds the names and units that `labels` lack.
     ///
     /// Its frames continue `times` across the readings. With fewer than two of those, they are its
@@ -47,8 +47,8 @@ impl Readings {
         labels: &Labels,
     ) -> Result<Self> {
         ensure!(
-            matches!(space.len(), 1 | 2) && space.iter().all(|axis| axis.len() > 1),
-            "a grid has one or two axes of space, with at least two points each"
+            matches!(space.len(), 1..=3) && space.iter().all(|axis| axis.len() > 1),
+            "a grid has one to three axes of space, with at least two points each"
         );
         let grid = Grid { times: times.to_vec(), space: space.to_vec() };
         Self::open(path, &grid, &[], labels)

@@ -6,6 +6,7 @@ use itertools::{Itertools, izip};
 use super::header::{Column, Subject, columns, find_header, records};
 use super::numbers::{Marks, is_missing};
 use crate::data::Labels;
+use crate::data::layout::Axis;
 
 /// One row of readings.
 pub(super) struct Row {
@@ -13,7 +14,7 @@ pub(super) struct Row {
     /// The number of its sample.
     pub sample: usize,
     pub time: f64,
-    pub place: [f64; 2],
+    pub place: [f64; 3],
     /// Each field that it has a value of, by number.
     pub values: Vec<(usize, f64)>,
 }
@@ -105,13 +106,39 @@ impl Table {
         };
         let rows: Vec<Row> = records.iter().filter_map(row).try_collect()?;
         ensure!(rows.iter().any(|row| !row.values.is_empty()), "there are no readings at all");
-        Ok(Self {
-            fields,
-            axes: 1 + usize::from(columns.contains(&Some(Column::Place(1)))),
-            samples: reader.samples.len(),
-            labels: reader.labels,
-            rows,
-        })
+        let axes = columns.iter().filter(|own| matches!(own, Some(Column::Place(_)))).count();
+        let mut table =
+            Self { fields, axes, samples: reader.samples.len(), labels: reader.labels, rows };
+        if subject.is_none() && axes == 2 {
+            table.find_z();
+        }
+        Ok(table)
+    }
+
+    /// Makes a third axis of a column such as z, if it tells apart rows that share all else.
+    fn find_z(&mut self) {
+        let is_axis = |&field: &usize| {
+            let z =
+                |row: &Row| row.values.iter().find(|own| own.0 == field).map(|own| own.1.to_bits());
+            let rows = self.rows.iter().filter(|row| !row.values.is_empty());
+            let station = |row: &Row| (row.sample, row.time.to_bits(), row.place.map(f64::to_bits));
+            self.fields.len() > 1
+                && rows.clone().all(|row| z(row).is_some())
+                && !rows.map(|row| (station(row), z(row))).unique().map(|own| own.0).all_unique()
+        };
+        let mut vertical = self
+            .fields
+            .iter()
+            .positions(|name| Axis::is_vertical(name))
+            .sorted_by_key(|&field| Axis::called(&self.fields[field]).is_none());
+        let Some(z) = vertical.find(is_axis) else { return };
+        self.rows.retain(|row| !row.values.is_empty());
+        for Row { place, values, .. } in &mut self.rows {
+            place[2] = values.extract_if(.., |own| own.0 == z).map(|own| own.1).sum();
+            values.iter_mut().for_each(|(field, _)| *field -= usize::from(*field > z));
+        }
+        self.fields.remove(z);
+        self.axes = 3;
     }
 }
 
@@ -138,7 +165,7 @@ impl RowReader<'_> {
         let is_whole = count >= expected
             || (self.may_be_short && self.columns[count..].iter().all(is_optional));
         ensure!(is_whole, "it has {count} cells under {expected} columns");
-        let mut row = Row { line, sample: 0, time: 0.0, place: [0.0; 2], values: Vec::new() };
+        let mut row = Row { line, sample: 0, time: 0.0, place: [0.0; 3], values: Vec::new() };
         let mut lacking = None;
         for (column, text) in
             izip!(self.columns, cells).filter_map(|(column, text)| Some(((*column)?, &**text)))
