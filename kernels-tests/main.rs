@@ -19,7 +19,7 @@ macro_rules! families {
     )*};
 }
 families!(attention, conv, elementwise, fft, ladder, layout, matmul, modes, norm);
-families!(optimiser, random, reduce, solver, sparse, tiles);
+families!(optimiser, random, reduce, schemes, solver, sparse, tiles);
 
 #[test]
 fn mixed_runs_wherever_there_are_matrix_units() {

@@ -17,6 +17,7 @@ mod optimiser;
 mod random;
 mod reduce;
 pub mod reference;
+mod schemes;
 mod solver;
 mod sparse;
 mod tiles;
@@ -48,5 +49,6 @@ pub(super) fn all(gpu: &Gpu) -> Vec<(&'static str, Vec<Case>)> {
         ("modes", modes::cases()),
         ("optimiser", optimiser::cases()),
         ("solver", solver::cases(gpu.has_f64())),
+        ("schemes", schemes::cases()),
     ]
 }

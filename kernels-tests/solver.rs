@@ -6,9 +6,7 @@ use ndarray::{Array2, Axis, Slice};
 
 use crate::data::Grid;
 use crate::gpu::Gpu;
-use crate::pde::{
-    Atom, Boundary, Directions, Factor, Law, Outcome, Solver, SolverSettings, Tableau,
-};
+use crate::pde::{Atom, Boundary, Directions, Factor, Law, Outcome, Solver, SolverSettings};
 use crate::selftest::Case;
 use crate::selftest::compare::{
     Array, Precision, STEP, compare, download, ensure_close, random_array, upload,
@@ -23,7 +21,6 @@ const COUPLED: &str = "u = '0.2*u_xx - u*v_x + 0.5'\nv = '0.02*v_xxx - 0.01*v_xx
 type Matrices = std::collections::HashMap<(usize, usize), Array2<f64>>;
 
 const PLANE: &str = "u = '0.1*u_xx + 0.2*u_yy + 0.05*v_xy - v*u_y'\nv = '1 - u*v_x + 0.1*v_yy'";
-/// Too many terms to unroll, so this line is solved in memory.
 const LONG: &str = "u = '0.3*u_xx + 0.02*(1 + u + 0.1*u_x)^4 - 0.1*u^5'";
 
 const CALLS: &str = "u = '0.3*u_xx + sin(2*u - cos(u_x))*u - exp(-u^2) + 0.1*abs(u - 9)*u_x'";
@@ -46,7 +43,12 @@ fn problem(equations: &str, boundary: &str, accuracy: usize, points: &[usize]) -
         points: points.to_vec(),
         jobs: 4,
         times: vec![vec![0.0, 0.1, 0.4], vec![5.0, 5.25, 5.3]],
-        settings: SolverSettings { rtol: 1e-6, atol: 1e-6, ..Default::default() },
+        settings: SolverSettings {
+            method: "tsit5".to_owned(),
+            rtol: 1e-6,
+            atol: 1e-6,
+            ..Default::default()
+        },
         host_steps: 60,
     }
 }
@@ -64,10 +66,10 @@ pub fn cases(has_f64: bool) -> Vec<Case> {
         ("channel", problem(PLANE, "{ x = 'periodic', y = 'fixed' }", 2, &[3, 5])),
         ("no derivatives", problem("u = 'u - u^3'", "'periodic'", 2, &[3])),
     ];
-    // So many outputs that the steps take several rounds.
+    // So many steps that they take several rounds.
     let mut rounds = problem(BURGERS, "'periodic'", 2, &[8]);
     rounds.times = vec![(0..45).map(|frame| f64::from(frame) / 64.0).collect()];
-    (rounds.settings.max_steps, rounds.host_steps) = (100, 4);
+    (rounds.settings.fixed_steps, rounds.host_steps) = (Some(7), 4);
     let plane = problem(PLANE, "'zero-flux'", 2, &[4, 3]);
     problems.push((
         "several rounds on a plane",
@@ -135,7 +137,7 @@ impl Problem {
             match self.law.boundary.along(axis) {
                 Boundary::Periodic => add(column.rem_euclid(size as isize), 1.0),
                 Boundary::ZeroFlux => add(2 * wall - column, 1.0),
-                Boundary::Fixed => {
+                _ => {
                     add(wall, 2.0);
                     add(2 * wall - column, -1.0);
                 }
@@ -218,13 +220,14 @@ impl Problem {
         let solver = self.solver(gpu)?;
         let device =
             |x: &[Tensor]| Ok(solver.with_coefficients(&x[1]).solve(&x[0], &self.times)?.states);
-        if Tableau::named(&self.settings.method)?.is_implicit() {
+        if solver.tableau().is_implicit() {
             let found = device(&inputs.each_ref().map(|x| upload(gpu, x, precision.dtype)))?;
             return ensure_close(&download(&found)?, &self.integrate(&inputs), precision.value);
         }
         let changes = inputs.each_ref().map(|x| random_array(&[&[2], x.shape()].concat(), 3));
         let [states, coefficients] = changes.each_ref().map(|x| upload(gpu, x, precision.dtype));
-        let directions = Directions { states: Some(&states), coefficients: Some(&coefficients) };
+        let directions =
+            Directions { states: Some(&states), coefficients: Some(&coefficients), arguments: &[] };
         let start = upload(gpu, &inputs[0], precision.dtype);
         let tangents = download(&solver.solve_with_tangents(&start, &self.times, directions)?.1)?;
         compare(gpu, &inputs, precision, device, |x| self.integrate(x))?;

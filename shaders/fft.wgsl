@@ -8,6 +8,7 @@
 // `turns` are the roots of unity of the radix, from the host like those of the length.
 #include "prelude.wgsl"
 #include "pairs.wgsl"
+#from "butterfly.wgsl" import butterfly
 
 struct Params {
     first_group: u32,
@@ -69,52 +70,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 #endfor
     }
 
-#for factor, done in stages
-#set source = "v" ~ loop.index0 ~ "_"
-#set result = "v" ~ loop.index ~ "_"
-#set apart = radix // factor
-#for r in range(radix)
-    var {{ result }}{{ r }}: vec2<f32>;
-#endfor
-#for j in range(apart)
-#set to = j // done * done * factor + j % done
-    {
-#for r in range(factor)
-#set power = r * (j % done) * apart // done
-#if power == 0
-        let a{{ r }} = {{ source }}{{ j + r * apart }};
-#else
-        let a{{ r }} = times(vec2<f32>({{ turns[power] | join(", ") }}), {{ source }}{{ j + r * apart }});
-#endif
-#endfor
-#if factor == 2
-        {{ result }}{{ to }} = a0 + a1;
-        {{ result }}{{ to + done }} = a0 - a1;
-#elif factor == 4
-        {{ result }}{{ to }} = (a0 + a2) + (a1 + a3);
-        {{ result }}{{ to + done }} = (a0 - a2) - times_i(a1 - a3);
-        {{ result }}{{ to + 2 * done }} = (a0 + a2) - (a1 + a3);
-        {{ result }}{{ to + 3 * done }} = (a0 - a2) + times_i(a1 - a3);
-#else
-        // Opposite frequencies of an odd factor share their cosine part and their sine part.
-#set half = range(1, factor // 2 + 1)
-        {{ result }}{{ to }} = a0{% for r in half %} + (a{{ r }} + a{{ factor - r }}){% endfor %};
-#for q in half
-        var even{{ q }} = a0;
-        var odd{{ q }} = vec2(0.0f);
-#for r in half
-#set turn = turns[r * q % factor * apart]
-        even{{ q }} += {{ turn[0] }} * (a{{ r }} + a{{ factor - r }});
-        odd{{ q }} += {{ turn[1] }} * (a{{ r }} - a{{ factor - r }});
-#endfor
-        {{ result }}{{ to + q * done }} = even{{ q }} + times_i(odd{{ q }});
-        {{ result }}{{ to + (factor - q) * done }} = even{{ q }} - times_i(odd{{ q }});
-#endfor
-#endif
-    }
-#endfor
-#endfor
-
+{{ butterfly(radix, stages, turns) }}
     let out_first = place.x * {{ radix }}u * out_stride + place.y;
 #for r in range(radix)
     store(out_first + {{ r }}u * out_stride, v{{ stages | length }}_{{ r }});

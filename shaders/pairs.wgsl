@@ -23,10 +23,10 @@ fn floats(pair: Pair) -> vec2<f32> {
     return bitcast<vec2<f32>>(words(pair));
 }
 
-fn times_i(z: vec2<f32>) -> vec2<f32> {
+fn times_i(z: vec2<real>) -> vec2<real> {
     return vec2(-z.y, z.x);
 }
 
-fn times(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> {
+fn times(a: vec2<real>, b: vec2<real>) -> vec2<real> {
     return a.x * b + a.y * times_i(b);
 }

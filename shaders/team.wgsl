@@ -1,6 +1,7 @@
 // The sum of one `Summand` from each invocation of a workgroup of `team`, in a fixed order, or the
 // `greatest` of them. Every invocation must call it, and every one gets the result.
 // With `steers`, compilers can see that they all get the same, so it may decide who meets a barrier.
+// In `lockstep` the team is one vector of a processor, and needs no barrier.
 
 const TEAM = {{ team }}u;
 
@@ -14,11 +15,13 @@ fn combine(a: Summand, b: Summand) -> Summand {
 }
 
 fn team_total(lane: u32, value: Summand) -> Summand {
-#if not steers
+#if not steers and not lockstep
     workgroupBarrier();
 #endif
     summands[lane] = value;
+#if not lockstep
     workgroupBarrier();
+#endif
 #if team > 16
     if lane < 16u {
         var part = value;

@@ -1,86 +1,207 @@
-// What the kernels that advance the jobs share: their buffers, and step-size control.
+// What steers a job, and the instructions of step-size control.
 
-// [job, output]: the time from the output before, or from the start.
-@group(0) @binding(2) var<storage, read> intervals: array<real>;
-// These two are updated in place.
-@group(0) @binding(3) var<storage, read_write> states: array<real>;
-@group(0) @binding(4) var<storage, read_write> controls: array<Control>;
-// [job, output, point, field]
-@group(0) @binding(5) var<storage, read_write> outputs: array<real>;
-// [job, step]: this round's accepted steps, and the state that each began from.
-@group(0) @binding(6) var<storage, read_write> steps: array<Step>;
-@group(0) @binding(7) var<storage, read_write> trail: array<real>;
-
-var<workgroup> shared_control: Control;
-
-fn resume(job: u32) -> Control {
-    if lane == unknown_zero() {
-        shared_control = controls[job];
-    }
-    var control = workgroupUniformLoad(&shared_control);
-    control.logged = 0u;
-    return control;
-}
-
-// Records an accepted step of size h, and returns its number among the round's entries.
-fn log_step(job: u32, h: real, before: Control, after: Control) -> u32 {
-    let entry = job * params.round_steps + before.logged;
-#if keeps_steps
-    if lane == 0u {
-        steps[entry] = Step(h, select(real(-1.0), real(before.output), after.output > before.output));
-    }
-#endif
-    return entry;
-}
+const RUNNING = 0u;
+const FINISHED = 1u;
+const BLOWN_UP = 2u;
+const OUT_OF_STEPS = 3u;
+// Until the next round.
+const PAUSED = 4u;
 
 // An interval between outputs is this many ticks, and a step is a whole number of them, so the
 // steps add up to the interval exactly however many there are.
 const TICKS = 1u << 30u;
 
-fn ticks_for(control: Control, interval: real) -> u32 {
-    let share = select(control.proposal / f32(interval), 1.0 / f32(params.fixed_steps), params.fixed_steps > 0u);
-    let wanted = min(share, 1.0) * f32(TICKS);
-    let left = TICKS - control.tick;
-    // Stretching a step a little saves a sliver of one at the end.
-    return select(u32(wanted), left, 1.02 * wanted >= f32(left));
+// All zeros is a job that has not begun. The host reads the first two.
+struct Control {
+    status: u32,
+    tried: u32,
+    job: u32,
+    // The instruction that is running, and the next.
+    at: u32,
+    next: u32,
+    // The round, the steps of it that are behind, and those of all rounds.
+    round: u32,
+    entry: u32,
+    taken: u32,
+    // The step: the output that ends its interval, where in that it starts, its length, and which of
+    // the method's variants takes it.
+    output: u32,
+    tick: u32,
+    ticks: u32,
+    variant: u32,
+    // What is left of the iterations of an inner loop, and of an outer one.
+    inner: u32,
+    outer: u32,
+    proposal: f32,
+    // The mean square of the step's scaled error, and the logarithms of the last two roots of that.
+    error: f32,
+    log_errors: vec2<f32>,
+    h: real,
+    // The step that an exponential method's tables are for.
+    tabled: real,
+    // The Jacobian's spectral radius, and the scalars of BiCGStab.
+    radius: real,
+    alpha: real,
+    omega: real,
+    beta: real,
+    rho: real,
+    goal: real,
+    sums: vec4<real>,
 }
 
-// The first step moves the state by a twentieth of its size.
-fn first_proposal(state_norm: f32, slope_norm: f32, interval: real) -> f32 {
-    let guess = 0.05 * state_norm / max(slope_norm, 1e-30);
-    return clamp(select(0.0, guess, is_finite(guess)), 1e-4 * f32(interval), f32(interval));
+struct Stored {
+    @size(256) control: Control,
 }
 
-fn is_acceptable(error: f32) -> bool {
-    return is_finite(error) && (error <= 1.0 || params.fixed_steps > 0u);
+// When the step's interval starts, and how long it is.
+fn interval(control: Control) -> vec2<real> {
+    let at = control.job * params.given_size + {{ first_time }}u + control.output * {{ time_size }}u;
+    return vec2(given[at], given[at + 1u]);
 }
 
-// The controller after it has tried a step of `ticks`, of size h, with the given scaled error.
-fn after_step(before: Control, ticks: u32, h: f32, error: f32) -> Control {
+fn with_ticks(before: Control, ticks: u32) -> Control {
     var control = before;
-    control.tried++;
-    let log_error = log(clamp(select(1e10, error, is_finite(error)), 1e-10, 1e10));
-    if is_acceptable(error) {
-        let growth = exp(-dot(params.exponents, vec3(log_error, control.log_errors)));
-        control.proposal = h * clamp(0.9 * growth, 0.2, 10.0);
-        control.log_errors = vec2(max(log_error, -9.0), control.log_errors.x);
-        control.logged++;
-        control.tick += ticks;
-        if control.tick == TICKS {
-            // A step cut short to land on an output says little about the next one.
-            control.proposal = max(control.proposal, before.proposal);
-            control.tick = 0u;
-            control.output++;
-        }
-    } else {
-        control.proposal = h * max(0.9 * exp(-log_error / {{ tableau.order }}.0), 0.2);
+    control.ticks = ticks;
+    control.h = interval(control).y * (real(ticks) / real(TICKS));
+    return control;
+}
+
+fn has_landed(control: Control) -> bool {
+    return control.tick + control.ticks == TICKS;
+}
+
+fn with_status(before: Control, status: u32) -> Control {
+    var control = before;
+    control.status = status;
+    return control;
+}
+
+// Goes to the first operand if `condition`.
+fn jumped(before: Control, condition: bool) -> Control {
+    var control = before;
+    control.next = select(control.next, operand(control, 0u), condition);
+    return control;
+}
+
+fn jump(control: Control) -> Control { return jumped(control, true); }
+fn jump_unless_landed(control: Control) -> Control { return jumped(control, !has_landed(control)); }
+fn jump_unless_due(control: Control) -> Control { return jumped(control, control.taken % operand(control, 1u) != 0u); }
+fn pause(control: Control) -> Control { return with_status(control, PAUSED); }
+fn finish(control: Control) -> Control { return with_status(control, FINISHED); }
+
+fn jump_to_variant(before: Control) -> Control {
+    var control = before;
+    control.next = operand(control, control.variant);
+    return control;
+}
+
+fn jump_if_tabled(before: Control) -> Control {
+    let is_same = abs(before.h - before.tabled) < {{ 1e-15 if dtype == "f64" else 2e-7 }} * before.h;
+    var control = jumped(before, is_same);
+    control.tabled = select(control.h, control.tabled, is_same);
+    return control;
+}
+
+// The first step moves the state by a twentieth of its size. The sums are of the slope and the state.
+fn start_steps(before: Control) -> Control {
+    var control = before;
+    let guess = 0.05 * sqrt(f32(control.sums.z) / max(f32(control.sums.x), 1e-30));
+    control.proposal = max(select(0.0, guess, is_finite(guess)), 1e-4 * max(f32(interval(control).y), 1e-2));
+    control.sums = vec4<real>();
+    return control;
+}
+
+// Sizes the next step.
+fn propose(before: Control) -> Control {
+    var control = before;
+    control.error = 0.0;
+    if params.round_steps > 0u && control.entry == params.round_steps {
+        control.next = control.at;
+        return with_status(control, PAUSED);
     }
+    let length = max(f32(interval(control).y), 1e-30);
+    let left = TICKS - control.tick;
+    let share = select(min(control.proposal, length) / length, 1.0 / f32(params.fixed_steps), params.fixed_steps > 0u);
+    var wanted = share * f32(TICKS);
+#if "jump_if_tabled" in steering
+    // New tables cost as much as a step. So steps divide what is left evenly, and seldom change.
+    if params.fixed_steps == 0u {
+        let last = f32(control.h) / length * f32(TICKS);
+        wanted = select(wanted, last, wanted > 0.95 * last && wanted < 1.2 * last);
+        wanted = f32(left) / max(ceil(f32(left) / max(wanted, 1e-3) - 0.02), 1.0);
+        wanted = select(wanted, f32(control.ticks), abs(wanted - f32(control.ticks)) < 1e-3 * wanted);
+    }
+#endif
+    // Stretching a step a little saves a sliver of one at the end.
+    return with_ticks(control, select(u32(wanted), left, 1.02 * wanted >= f32(left)));
+}
+
+// Takes the sums of one field's error, between its states before and after, into the step's error.
+fn weigh_error(before: Control) -> Control {
+    var control = before;
+    let means = vec4<f32>(control.sums) * {{ mean_weight }};
+#if by_field
+    // The operand is the rounding in the field's rate.
+    let tolerance = params.atol + f32(control.h * tables[operand(control, 0u)]) + params.rtol * sqrt(means.z);
+    let ratio = sqrt(means.x) / tolerance;
+    control.error += select(1e30, ratio * ratio, is_finite(means.x + means.z)) / {{ fields }}.0;
+#else
+    control.error += select(1e30, means.w, is_finite(means.w)) / {{ fields }}.0;
+#endif
+    control.sums = vec4<real>();
+    return control;
+}
+
+// Proposes the next step's size. Goes to the first operand unless this step is accepted.
+fn judge(before: Control) -> Control {
+    var control = before;
+    let is_fixed = params.fixed_steps > 0u;
+    let is_sane = is_finite(control.error) && control.error < 1e27;
+    let is_accepted = is_sane && (control.error <= 1.0 || is_fixed);
+    let log_error = 0.5 * log(clamp(select(1e20, control.error, is_sane), 1e-20, 1e20));
+    let h = f32(control.h);
+    control.tried++;
+    if is_accepted {
+        let growth = exp(-dot(params.exponents, vec3(log_error, control.log_errors)));
+        // A step cut short to land on an output says little about the next one.
+        let least = select(0.0, control.proposal, has_landed(control) && h < 0.7 * control.proposal);
+        control.proposal = max(h * clamp(0.9 * growth, 0.2, 10.0), least);
+        control.log_errors = vec2(max(log_error, -9.0), control.log_errors.x);
+    } else {
+        control.proposal = h * max(0.9 * exp(-log_error / {{ order }}.0), 0.2);
+    }
+    if control.ticks == 0u || (!is_accepted && (is_fixed || h == 0.0)) {
+        control.status = BLOWN_UP;
+    } else if control.tried >= params.max_steps && !(is_accepted && has_landed(control)) {
+        control.status = OUT_OF_STEPS;
+    }
+    return jumped(control, !is_accepted);
+}
+
+#if not replays
+fn log_step(before: Control) -> Control {
+    var control = before;
+    control.entry++;
+    if lane == 0u && member == 0u {
+        let first = job * (params.round_steps + 1u);
+        journal[first] = vec4(control.entry);
+        journal[first + control.entry] = vec4(control.output, control.tick, control.ticks, control.variant);
+    }
+    return control;
+}
+#endif
+
+// Moves past an accepted step. Goes to the first operand unless a new interval begins.
+fn commit(before: Control) -> Control {
+    var control = before;
+    let is_new = has_landed(control);
+    control.taken++;
+    control.tick = select(control.tick + control.ticks, 0u, is_new);
+    control.output += u32(is_new);
     if control.output == params.outputs {
         control.status = FINISHED;
-    } else if ticks == 0u || (params.fixed_steps > 0u && !is_finite(error)) {
-        control.status = BLOWN_UP;
     } else if control.tried >= params.max_steps {
         control.status = OUT_OF_STEPS;
     }
-    return control;
+    return jumped(control, !is_new);
 }

@@ -1,108 +1,98 @@
-// The equation at one grid point, lowered from its terms. A term is a coefficient times a product
-// of atoms. An atom is a factor (a field or one of its derivatives), or a call of a function on a
-// sum of such products. The rates and both of their derivative products come from the same list.
-
-const FIELDS = {{ fields }};
-const TERMS = {{ terms | length }};
-
-alias Fields = array<real, FIELDS>;
-alias Factors = array<real, {{ [factors | length, 1] | max }}>;
-alias Atoms = array<real, {{ [factors | length + calls | length, 1] | max }}>;
-alias Coefficients = array<real, TERMS>;
-
-// The product of a term's atoms, leaving out the one in position `without`.
-#macro product(term, without=-1)
-(real(1.0){% for a in term.atoms %}{% if loop.index0 != without %} * atom[{{ a }}]{% endif %}{% endfor %})
-#endmacro
-
-#if calls
+// The equation's own instructions: passes that read slots through stencils, work point by point, and
+// write slots. The rates, their tangents and their adjoints are all such passes.
+//
+// An invocation takes a strip of points along the last axis, so that neighbours share their loads.
+// Stencils wrap round every axis; `correct_rows` mends what that gets wrong at ends and walls.
+#from "solver/macros.wgsl" import for_each
 #include "angles.wgsl"
-#endif
 
-// Sine, cosine and exp are only in f32.
-#macro apply(function, call)
-#set sum
-{% for part in call.sum %}real({{ part.coefficient }}) * {{ product(part) | trim }} + {% endfor %}real()
-#endset
-{% if function in ["abs", "sign"] %}{{ function }}({{ sum | trim }}){% else %}real({{ function | replace("sin", "sine") | replace("cos", "cosine") }}(f32({{ sum | trim }}))){% endif %}
-#endmacro
+const STRIP = {{ strip }}u;
+alias Strip = {{ "real" if strip == 1 else "vec" ~ strip ~ "<real>" }};
+// What one load moves.
+const WORD = {{ word }}u;
+#set width = "_pair" if word == 2 else ""
 
-// The factors, and after them the value of each call.
-fn atoms(v: Factors) -> Atoms {
-#if calls
-    var atom = Atoms({% for factor in factors %}v[{{ loop.index0 }}], {% endfor %}{% for call in calls %}real(), {% endfor %});
-#for call in calls
-    atom[{{ call.number }}] = {{ apply(call.function, call) | trim }};
+fn wrapped(index: u32, size: u32) -> u32 {
+    return min(index, index - size);
+}
+
+// The word that is `offset` from a place, with the last axis counted in words.
+fn beside(place: vec3<u32>, offset: vec3<u32>) -> u32 {
+    let row = wrapped(place.x + offset.x, SIZE.x) * SIZE.y + wrapped(place.y + offset.y, SIZE.y);
+    return row * (SIZE.z / WORD) + wrapped(place.z + offset.z, SIZE.z / WORD);
+}
+
+fn strip_difference(a: Strip, b: Strip) -> Strip {
+    return {{ "difference(a, b)" if strip == 1 else "a - b" }};
+}
+
+// WGSL's own is inexact near zero, and may overflow.
+fn hyperbolic_tangent(x: f32) -> f32 {
+    let s = x * x;
+    let series = x + x * s * (-1.0 / 3.0 + s * (2.0 / 15.0 + s * (-17.0 / 315.0 + s * 62.0 / 2835.0)));
+    return select(sign(x) * (1.0 - 2.0 / (exp(min(2.0 * abs(x), 40.0)) + 1.0)), series, s < 0.09);
+}
+
+// Each invocation's part of the gradient in the scalars.
+#for scalar in summed
+var<private> scalar_gradient{{ scalar }}: real;
 #endfor
-    return atom;
+
+fn add_scalar_gradients() {
+    let first = job * params.result_size + params.seeds + (member * TEAM + lane) * {{ scalars }}u;
+#for scalar in summed
+    results[first + {{ scalar }}u] += scalar_gradient{{ scalar }};
+#endfor
+}
+
+#set parts = [""] if strip == 1 else [".x", ".y", ".z", ".w"][:strip]
+#set in_f32 = {"sin": "sine", "cos": "cosine", "exp": "exp", "log": "log", "tanh": "hyperbolic_tangent"}
+#for pass in passes
+// The first operand is how far into the step this is, and the others are slots.
+fn pass{{ loop.index0 }}(control: Control) {
+    let phase = (real(control.tick) + tables[operand(control, 0u)] * real(control.ticks)) / real(TICKS);
+    let length = interval(control).y;
+    let time = interval(control).x + phase * length;
+#for slot in range(pass.slots)
+    let slot{{ slot }} = slot_at(control, {{ slot + 1 }}u);
+#endfor
+    #call for_each("item", "CELLS / STRIP")
+        let place = place_in(vec3(SIZE.xy, SIZE.z / STRIP), item) * vec3(1u, 1u, STRIP / WORD);
+#for slot, offset in pass.loads
+        let w{{ loop.index0 }} = fetch{{ width }}(slot{{ slot }}, beside(place, vec3<u32>({{ offset | join(", ") }})));
+#endfor
+#for op, x in pass.steps
+#set v = "let v" ~ loop.index0 ~ " ="
+#if op == "tap"
+        {{ v }} Strip({% for load, part in x %}w{{ load }}{{ [".x", ".y"][part] if word == 2 }}, {% endfor %});
+#elif op == "stencil"
+        {{ v }} {% for weight, to, from in x %}{{ " + " if not loop.first }}{{ weight }} * {{ "v" ~ to if from is none else "strip_difference(v" ~ to ~ ", v" ~ from ~ ")" }}{% endfor %};
+#elif op == "constant"
+        {{ v }} Strip(tables[{{ x }}]);
+#elif op == "scalar"
+        {{ v }} Strip(given[job * params.given_size + {{ "params.seeds + " if x[1] }}{{ x[0] }}u]);
+#elif op == "clock"
+        {{ v }} Strip({{ x }});
+#elif op == "index"
+        {{ v }} Strip({% for i in range(strip) %}real({{ "place[" ~ x ~ "]" if x < 2 else "place.z * WORD + " ~ i ~ "u" }}), {% endfor %});
+#elif op in ["+", "-", "*", "/"]
+        {{ v }} v{{ x[0] }} {{ op }} v{{ x[1] }};
+#elif op == "select"
+        {{ v }} select(v{{ x[2] }}, v{{ x[1] }}, v{{ x[0] }} > Strip());
+#elif op in in_f32
+        {{ v }} Strip({% for part in parts %}real({{ in_f32[op] }}(f32(v{{ x[0] }}{{ part }}))), {% endfor %});
 #else
-    return v;
+        {{ v }} {{ op }}({% for argument in x %}v{{ argument }}, {% endfor %});
 #endif
+#endfor
+#for slot, value in pass.stores
+#for i in range(strip // word)
+        store{{ width }}(slot{{ slot }}, item * (STRIP / WORD) + {{ i }}u, v{{ value }}{{ [".xy", ".zw"][i] if word == 2 else parts[i] }});
+#endfor
+#endfor
+#for scalar, value in pass.sums
+        scalar_gradient{{ scalar }} += select(real(), {% for part in parts %}{{ " + " if not loop.first }}v{{ value }}{{ part }}{% endfor %}, is_own);
+#endfor
+    #endcall
 }
-
-fn rates(c: Coefficients, v: Factors) -> Fields {
-    let atom = atoms(v);
-    var rate = Fields();
-#for term in terms
-    rate[{{ term.field }}] += c[{{ loop.index0 }}] * {{ product(term) | trim }};
 #endfor
-    return rate;
-}
-
-// How each field's rate changes with each factor, directly and through calls.
-fn sensitivities(c: Coefficients, v: Factors) -> array<Atoms, FIELDS> {
-    let atom = atoms(v);
-    var slopes = array<Atoms, FIELDS>();
-#for term in terms
-#set t = loop.index0
-#for a in term.atoms
-    slopes[{{ term.field }}][{{ a }}] += c[{{ t }}] * {{ product(term, loop.index0) | trim }};
-#endfor
-#endfor
-#for call in calls | reverse
-#set derivative = {"sin": "cos", "cos": "-sin", "exp": "exp", "abs": "sign"}[call.function]
-    let outer{{ call.number }} = {{ apply(derivative, call) | trim }};
-#for field in range(fields)
-#for part in call.sum
-#for a in part.atoms
-    slopes[{{ field }}][{{ a }}] += slopes[{{ field }}][{{ call.number }}] * outer{{ call.number }} * real({{ part.coefficient }}) * {{ product(part, loop.index0) | trim }};
-#endfor
-#endfor
-#endfor
-#endfor
-    return slopes;
-}
-
-// `start`, plus the change in the rates when the factors change by dv.
-fn push_factors(c: Coefficients, v: Factors, dv: Factors, start: Fields) -> Fields {
-    let slopes = sensitivities(c, v);
-    var change = start;
-#for field, f in couplings
-    change[{{ field }}] += slopes[{{ field }}][{{ f }}] * dv[{{ f }}];
-#endfor
-    return change;
-}
-
-// The change in the rates when the coefficients change by dc as well.
-fn push_rates(c: Coefficients, v: Factors, dc: Coefficients, dv: Factors) -> Fields {
-    return push_factors(c, v, dv, rates(dc, v));
-}
-
-// This invocation's part of the gradient in the coefficients.
-var<private> coefficient_sums: Coefficients;
-
-// The gradient in the factors, given the gradient in the rates.
-fn pull_rates(c: Coefficients, v: Factors, gradient: Fields) -> Factors {
-    let slopes = sensitivities(c, v);
-    var pulled = Factors();
-#for field, f in couplings
-    pulled[{{ f }}] += slopes[{{ field }}][{{ f }}] * gradient[{{ field }}];
-#endfor
-#if coefficient_gradient
-    let atom = atoms(v);
-#for term in terms
-    coefficient_sums[{{ loop.index0 }}] += gradient[{{ term.field }}] * {{ product(term) | trim }};
-#endfor
-#endif
-    return pulled;
-}

@@ -126,7 +126,8 @@ impl Dynamics {
                 let count = directions.nrows();
                 let seeds = (upload(&[count, 1], directions.view()) * scale)
                     .broadcast(&[&[count], states.shape()].concat());
-                let directions = Directions { states: Some(&seeds), coefficients: None };
+                let directions =
+                    Directions { states: Some(&seeds), coefficients: None, arguments: &[] };
                 let (solution, tangents) =
                     solver.solve_with_tangents(&states, &times, directions)?;
                 (solution, (tangents * inverse_scale).read()?)

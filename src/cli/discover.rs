@@ -92,7 +92,7 @@ impl Discover {
             "terms": law.named_terms(),
             "boundary": law.boundary,
             "accuracy": law.accuracy,
-            "repeated_end": law.repeated_end,
+            "repeated_end": law.repeated_end[..2],
             "errors": Law { coefficients: discovery.errors.clone(), ..law.clone() }.named_terms(),
             "noise": IndexMap::<_, _>::from_iter(law.fields.iter().zip(&discovery.noise)),
             "relative_error": discovery.relative_error,

@@ -8,7 +8,7 @@ use fieldwright::Dataset;
 use fieldwright::data::{
     DataFile, Layout, LazyDataset, LazyPairs, Pairs, Readings, Selection, is_table,
 };
-use fieldwright::pde::{Boundaries, Boundary, Law};
+use fieldwright::pde::{Boundary, Law};
 
 use super::context::Context;
 
@@ -129,6 +129,6 @@ impl Reading {
 
     pub fn law(&self, path: &Path) -> Result<Law> {
         let law = Law::open(path)?;
-        Ok(Law { boundary: self.boundary.map_or(law.boundary, Boundaries::All), ..law })
+        Ok(self.boundary.into_iter().fold(law, Law::with_boundary))
     }
 }

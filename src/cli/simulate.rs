@@ -15,15 +15,15 @@ use super::{Report, wrote};
 
 #[derive(Args)]
 pub struct Solving {
-    /// The error allowed in a step, relative to the state [default: the paper's for generate;
+    /// The error allowed in a step, relative to each field's size [default: the paper's for generate;
     /// otherwise 5e-7, or 1e-10 in f64]
     #[arg(long, value_name = "R", value_parser = positive)]
     rtol: Option<f64>,
     /// The error allowed besides, in the data's units [default: the paper's for generate;
-    /// otherwise rtol times the field's size]
+    /// otherwise next to none]
     #[arg(long, value_name = "A", value_parser = not_negative)]
     atol: Option<f64>,
-    /// The Runge-Kutta method [default: explicit, unless the equation proves stiff]
+    /// The method of stepping [default: the one that suits the equation]
     #[arg(long, value_name = "NAME", value_parser = Vec::from_iter(Tableau::names()))]
     solver: Option<String>,
 }
@@ -67,15 +67,18 @@ impl Simulate {
         let simulation =
             simulate(gpu, &law, &start, &options, context.progress()).with_context(cannot)?;
 
-        let [blown_up, out_of_steps] =
-            [Outcome::BlownUp, Outcome::OutOfSteps].map(|o| simulation.count(o));
+        let [blown_up, out_of_steps, unresolved] =
+            [Outcome::BlownUp, Outcome::OutOfSteps, Outcome::Unresolved]
+                .map(|o| simulation.count(o));
         let (failed, causes) = (
-            blown_up + out_of_steps,
-            format!("{blown_up} blew up and {out_of_steps} ran out of steps"),
+            blown_up + out_of_steps + unresolved,
+            format!(
+                "{blown_up} blew up, {out_of_steps} ran out of steps and {unresolved} are finer than any grid that was tried"
+            ),
         );
         ensure!(
             failed < start.samples(),
-            "{}: every trajectory failed ({causes}); check the equation's signs",
+            "{}: every trajectory failed ({causes}); check the equation's signs and units, or use a finer grid",
             cannot()
         );
         simulation.data.save(&self.output)?;
@@ -83,7 +86,8 @@ impl Simulate {
         if failed > 0 {
             text += &format!("\nof these, {causes}; their later frames are NaN");
         }
-        let json = json!({ "failed": failed, "blown_up": blown_up, "out_of_steps": out_of_steps, "precision": dtype });
+        simulation.doubts.iter().for_each(|own| text += &format!("\nwarning: {own}"));
+        let json = json!({ "doubts": simulation.doubts, "unresolved": unresolved, "failed": failed, "blown_up": blown_up, "out_of_steps": out_of_steps, "precision": dtype });
         Ok(Report::new(text, json))
     }
 }

@@ -22,7 +22,7 @@ impl Atoms {
         let count = frames.len() / fields;
         let evaluate = |atom: &Atom| match *atom {
             Atom::Factor(factor) => {
-                let stencil = Stencil::central(factor.orders, law.accuracy);
+                let stencil = Stencil::central([factor.orders[0], factor.orders[1]], law.accuracy);
                 let scale = atom.per_length(&spacing);
                 let of_frame = |frame: &[f64]| {
                     let field = frame.iter().skip(factor.field).step_by(fields).map(|v| v * scale);
@@ -35,7 +35,7 @@ impl Atoms {
                 let stride: usize = points[axis + 1..].iter().product();
                 Some((0..count).map(|at| grid.space[axis][at / stride % points[axis]]).collect())
             }
-            Atom::Call(..) => None,
+            _ => None,
         };
         let atoms =
             law.terms.iter().flat_map(|term| term.monomial.all_atoms()).unique().collect_vec();

@@ -73,7 +73,8 @@ impl Fitter {
             free.iter().flat_map(|&own| (0..terms).map(move |term| f32::from(term == own)));
         let unit_vectors =
             Tensor::new(intervals.states.gpu(), &[free.len(), terms], &unit_vectors.collect_vec());
-        let directions = Directions { coefficients: Some(&unit_vectors), states: None };
+        let directions =
+            Directions { coefficients: Some(&unit_vectors), states: None, arguments: &[] };
         let (solution, tangents) = self.solver(coefficients).solve_with_tangents(
             &intervals.states,
             &intervals.times,

@@ -5,7 +5,7 @@ use itertools::{Itertools, iproduct};
 
 use super::DiscoverOptions;
 use crate::data::Dataset;
-use crate::pde::{Atom, Boundaries, Boundary, Factor, Law, Monomial, Term, parse_polynomial};
+use crate::pde::{Atom, COORDINATES, Factor, Law, Monomial, Scheme, Term, parse_polynomial};
 
 const MAX_TERMS: usize = 4000;
 
@@ -23,8 +23,8 @@ fn usual_monomials(data: &Dataset, options: &DiscoverOptions) -> Result<Vec<Mono
     ensure!(degree <= 6 && highest <= 6, "the degree and the derivatives are at most 6");
     let orders = iproduct!(0..=if dimensions == 1 { 0 } else { highest }, 0..=highest);
     let orders = orders.map(|(y, x)| [x, y]).filter(|[x, y]| x + y <= highest).collect_vec();
-    let factors =
-        iproduct!(orders, 0..data.fields.len()).map(|(orders, field)| Factor { field, orders });
+    let factors = iproduct!(orders, 0..data.fields.len())
+        .map(|([x, y], field)| Factor { field, orders: [x, y, 0] });
     let (values, derivatives): (Vec<Factor>, Vec<Factor>) = factors.partition(|f| f.order() == 0);
 
     let all: Vec<Vec<Factor>> = if dimensions == 1 && values.len() == 1 {
@@ -55,12 +55,16 @@ pub(super) fn library(data: &Dataset, options: &DiscoverOptions) -> Result<Law> 
             parse_polynomial(text, &data.fields).with_context(|| format!("the term '{text}'"))?;
         monomials.extend(polynomial.into_iter().map(|(monomial, _)| monomial));
     }
-    let in_y = |atom: &Atom| match atom {
-        Atom::Factor(factor) => factor.orders[1] > 0,
-        other => *other == Atom::Coordinate(1),
-    };
-    let uses_y = monomials.iter().flat_map(Monomial::all_atoms).any(in_y);
-    ensure!(!uses_y || data.grid.space.len() > 1, "a term is in y, and the data has no y");
+    for (axis, name) in COORDINATES[..3].iter().enumerate().skip(data.grid.space.len()) {
+        let is_along = |atom: &Atom| match atom {
+            Atom::Factor(factor) => factor.orders[axis] > 0,
+            other => *other == Atom::Coordinate(axis),
+        };
+        ensure!(
+            !monomials.iter().flat_map(Monomial::all_atoms).any(is_along),
+            "a term is in {name}, and the data has no {name}"
+        );
+    }
     ensure!(!monomials.is_empty(), "the library is empty; name some --terms");
     let terms = iproduct!(0..data.fields.len(), monomials).unique();
     let terms = terms.map(|(field, monomial)| Term { field, monomial }).collect_vec();
@@ -72,8 +76,8 @@ pub(super) fn library(data: &Dataset, options: &DiscoverOptions) -> Result<Law> 
         fields: data.fields.clone(),
         coefficients: vec![0.0; terms.len()],
         terms,
-        boundary: Boundaries::All(Boundary::Periodic),
-        repeated_end: [false; 2],
+        scheme: Scheme::Central,
         accuracy: 2,
+        ..Default::default()
     })
 }

@@ -78,6 +78,10 @@ pub fn discover(
     let deadline = Deadline::after(options.seconds);
     data.check_complete()?;
     Law::check_names(&data.fields)?;
+    ensure!(
+        options.boundary != Some(Boundary::Open),
+        "open ends cannot be discovered; leave out --boundary"
+    );
     let unmasked = data.unmasked_box();
     let data = unmasked.as_ref().unwrap_or(data);
     ensure!(

@@ -40,10 +40,10 @@ const POLISH_FACTOR: usize = 8;
 /// Searches from the equation `start`, which may have no terms.
 pub(super) fn discover(job: &Job<'_>, start: Law) -> Result<Discovery> {
     // The regressions know no repeated end point, so they get the data without it.
-    let repeated_end = [0, 1].map(|axis| start.repeats_end(axis));
-    let data = &job.data.without_ends([repeated_end[0], repeated_end[1], false]);
+    let repeated_end = [0, 1, 2].map(|axis| start.repeats_end(axis));
+    let data = &job.data.without_ends(repeated_end);
     // Stencils are widened while that helps, so they begin narrow.
-    let start = Law { repeated_end: [false; 2], accuracy: ACCURACIES[0], ..start };
+    let start = Law { repeated_end: [false; 3], accuracy: ACCURACIES[0], ..start };
     let (all, frame_size) = (shuffled(data, job.options.seed), data.frame(0, 0).len());
     // Held-out intervals come from the end of the list. A single one has to serve for both.
     let intervals = |chosen: &[(usize, usize)]| Intervals::new(job.gpu, data, chosen, job.deadline);
@@ -52,7 +52,7 @@ pub(super) fn discover(job: &Job<'_>, start: Law) -> Result<Discovery> {
         Search {
             library: Law {
                 boundary: start.boundary,
-                repeated_end: [false; 2],
+                repeated_end: [false; 3],
                 ..job.library.clone()
             },
             training: intervals(&all[..count]),

@@ -203,6 +203,7 @@ impl Gpu {
                 limits.max_compute_workgroups_per_dimension as usize,
                 options.max_groups,
             ),
+            subgroup: info.subgroup_min_size as usize,
             lanes: info.subgroup_min_size.clamp(8, 16) as usize,
             nominal_speed: options.ranks.agreed(nominal_speed(info.device_type, options.ranks))?,
             // A stand-in does nothing, in no time.

@@ -34,6 +34,7 @@ impl<T: Param, const N: usize> Param for [T; N] {
 /// A kernel call being put together. It ends with [`groups`](Self::groups) or
 /// [`invocations`](Self::invocations).
 #[must_use]
+#[derive(Clone)]
 pub struct Launch {
     gpu: Gpu,
     pipeline: Rc<Pipeline>,

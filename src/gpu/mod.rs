@@ -53,6 +53,7 @@ struct Device {
     options: Options,
     max_binding: usize,
     max_groups: usize,
+    subgroup: usize,
     lanes: usize,
     nominal_speed: f64,
     /// Operations per second, once they have been measured.
@@ -118,6 +119,28 @@ impl Gpu {
     /// The smallest workgroup that fills a CPU adapter's vectors. No kernel relies on it.
     pub fn lanes(&self) -> usize {
         self.0.lanes
+    }
+
+    /// Whether a workgroup of [`lanes`](Self::lanes) is one vector of lavapipe's, and so needs no
+    /// barrier. A kernel that has any pays double for each load there.
+    pub(crate) fn runs_in_lockstep(&self) -> bool {
+        self.suits_lavapipe() && self.0.subgroup >= self.lanes()
+    }
+
+    /// Whether it may end an invocation's loops after 65,535 iterations in all, as old Mesa does.
+    pub(crate) fn limits_loops(&self) -> bool {
+        let version = self
+            .0
+            .summary
+            .driver
+            .split_once("Mesa ")
+            .and_then(|own| own.1.split('.').next()?.parse().ok());
+        version.is_none_or(|own: u32| own < 26)
+    }
+
+    /// The most storage buffers that a kernel can use.
+    pub(crate) fn max_buffers(&self) -> usize {
+        self.0.raw.limits().max_storage_buffers_per_shader_stage as usize
     }
 
     /// How many invocations should share `items` pieces of work that end in one sum.

@@ -52,6 +52,7 @@ impl Gpu {
             max_compute_invocations_per_workgroup: if kind.workgroup_kib > 16 { 1024 } else { 256 },
             max_compute_workgroup_size_x: 1024,
             max_storage_buffer_binding_size: if kind.is_cpu { 128 << 20 } else { 1 << 30 },
+            max_storage_buffers_per_shader_stage: if kind.features.is_empty() { 8 } else { 31 },
             max_buffer_size: 1 << 30,
             ..Default::default()
         };

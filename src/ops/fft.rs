@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::f64::consts::TAU;
 use std::ops::Range;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::MOST_ITERATIONS;
 use crate::gpu::{Gpu, Shader, Tiling};
@@ -68,10 +68,11 @@ fn radices(length: usize, largest: usize) -> Vec<usize> {
 }
 
 /// The `order` powers of exp(-2 pi i / order).
-fn roots_of_unity(order: usize) -> impl Iterator<Item = [f32; 2]> {
+fn roots_of_unity(order: usize) -> impl Iterator<Item = [f64; 2]> {
     (0..order).map(move |power| {
         let (sin, cos) = (-TAU * power as f64 / order as f64).sin_cos();
-        [cos as f32, sin as f32]
+        // Exact zeros let a compiler drop products.
+        [cos, sin].map(|own| if own.abs() < 1e-15 { 0.0 } else { own })
     })
 }
 
@@ -80,22 +81,23 @@ fn tables(gpu: &Gpu, lengths: &[usize]) -> Tensor {
     let mut all = Vec::new();
     ROOTS.with_borrow_mut(|known| {
         for &n in lengths {
-            all.extend_from_slice(known.entry(n).or_insert_with(|| roots_of_unity(n).collect()));
+            all.extend_from_slice(known.entry(n).or_insert_with(|| {
+                roots_of_unity(n).map(|own| own.map(|part| part as f32)).collect()
+            }));
         }
     });
     Tensor::new(gpu, &[all.len(), 2], all.as_flattened())
 }
 
-/// The kernel for a butterfly in registers. Each stage is a factor and the product of those before.
-fn butterfly(radix: usize) -> Shader {
+/// What fills in `butterfly.wgsl`.
+pub(crate) fn butterfly(radix: usize) -> Value {
     let (mut stages, mut done) = (Vec::new(), 1);
     while done < radix {
         let factor = if (radix / done).is_multiple_of(4) { 4 } else { primes(radix / done)[0] };
         stages.push([factor, done]);
         done *= factor;
     }
-    let turns = Vec::from_iter(roots_of_unity(radix));
-    Shader::new("fft.wgsl", json!({ "radix": radix, "stages": stages, "turns": turns }))
+    json!({ "radix": radix, "stages": stages, "turns": Vec::from_iter(roots_of_unity(radix)) })
 }
 
 impl Tensor {
@@ -129,7 +131,11 @@ impl Tensor {
             for radix in radices(length, largest) {
                 assert!(radix <= RUN * MOST_ITERATIONS, "{self:?} has too large a prime factor");
                 let (shader, count, terms) = if radix <= largest {
-                    (butterfly(radix), numbers / radix, radix.ilog2() as usize)
+                    (
+                        Shader::new("fft.wgsl", butterfly(radix)),
+                        numbers / radix,
+                        radix.ilog2() as usize,
+                    )
                 } else {
                     (Shader::new("fft.wgsl", json!({ "run": RUN })), numbers, radix)
                 };

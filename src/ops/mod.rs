@@ -18,6 +18,7 @@ mod strided;
 mod winograd;
 
 pub use conv::Window;
+pub(crate) use fft::butterfly;
 pub use fft::fast_length;
 pub use gemm::{Epilogue, gemm_variants};
 pub use norm::Activation;
@@ -25,4 +26,4 @@ pub use random::{Pyramid, Random};
 pub use sparse::SparseMatrix;
 
 /// Mesa 22 silently ends an invocation's loops after 65,535 iterations in all.
-const MOST_ITERATIONS: usize = 65_000;
+pub(crate) const MOST_ITERATIONS: usize = 65_000;

@@ -3,86 +3,77 @@
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
-use super::parse::is_name;
+use super::parse::{Scope, is_name};
 use super::term::write_sum;
-use super::{Atom, Factor, Term, parse_polynomial};
+use super::{
+    Atom, Boundaries, Boundary, COORDINATES, Condition, End, Factor, Parameter, Sum, Term,
+};
 use crate::data::Dataset;
 
 /// The orders of accuracy that central differences can have.
 pub const ACCURACIES: [usize; 4] = [2, 4, 6, 8];
 
-/// What happens at both ends of an axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Boundary {
-    /// The last point is next to the first.
-    #[serde(alias = "Periodic", alias = "PERIODIC")]
-    Periodic,
-    /// The end points keep their initial values.
-    #[serde(alias = "Fixed", alias = "FIXED")]
-    Fixed,
-    /// The slope at the end points is zero.
-    #[serde(alias = "Zero-flux", alias = "Zero-Flux", alias = "ZERO-FLUX", alias = "zero_flux")]
-    ZeroFlux,
+/// How derivatives in space are taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scheme {
+    /// The most accurate that suits the equation and the boundary.
+    #[default]
+    Best,
+    /// The same, with Fourier derivatives on every periodic axis, however long.
+    Spectral,
+    /// Central differences of [`Law::accuracy`], with the field reflected at its ends.
+    Central,
+    /// Second-order differences with limited dissipation, under which fronts do not ring.
+    Limited,
 }
 
-/// The boundary of each axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(
-    untagged,
-    deny_unknown_fields,
-    expecting = r#"write "periodic", "fixed" or "zero-flux", or a table of them such as { x = "fixed", y = "periodic" }"#
-)]
-pub enum Boundaries {
-    /// The same for every axis.
-    All(Boundary),
-    /// One for each axis.
-    PerAxis {
-        /// Along x.
-        x: Boundary,
-        /// Along y, if not the same.
-        y: Option<Boundary>,
-    },
+/// A variable that no equation evolves.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Symbol {
+    /// As it is written in the equations.
+    pub name: String,
+    /// Where its values come from.
+    pub role: Role,
 }
 
-impl Boundaries {
-    /// The boundary of axis 0 (x) or 1 (y).
-    pub fn along(self, axis: usize) -> Boundary {
-        match self {
-            Self::PerAxis { y: Some(y), .. } if axis == 1 => y,
-            Self::All(x) | Self::PerAxis { x, .. } => x,
-        }
-    }
-
-    /// These boundaries with that of `axis` replaced, on a grid of `dimensions` axes.
-    pub fn with(self, axis: usize, boundary: Boundary, dimensions: usize) -> Self {
-        let [x, y] = [0, 1].map(|other| if other == axis { boundary } else { self.along(other) });
-        if dimensions == 1 || x == y { Self::All(x) } else { Self::PerAxis { x, y: Some(y) } }
-    }
-}
-
-impl std::fmt::Display for Boundaries {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        toml::Value::try_from(self).map_err(|_| std::fmt::Error)?.fmt(f)
-    }
+/// Where a [`Symbol`]'s values come from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Role {
+    /// A field of the data.
+    Input,
+    /// A map of the data. Until [`Law::for_data`] it counts as an input.
+    Map,
+    /// It is estimated. Known parameters are numbers in the terms.
+    Parameter(Parameter),
+    /// A definition that has its own ends. Others are written out in the terms.
+    Defined(Sum),
+    /// The inverse Laplacian of an expression.
+    Potential(Sum),
 }
 
 /// The time derivative of each field as a sum of terms, and how it is discretised in space.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Law {
-    /// The fields' names. Terms refer to them by number.
+    /// The fields' names. An equation for `u_tt` makes two fields, `u` and `u_t`.
     pub fields: Vec<String>,
+    /// The other variables. Terms refer to all by number, and these come after the fields.
+    pub symbols: Vec<Symbol>,
     /// The terms of all equations.
     pub terms: Vec<Term>,
     /// The coefficient of each term.
     pub coefficients: Vec<f64>,
     /// What happens at the edges.
     pub boundary: Boundaries,
-    /// Whether the last point of x, and of y, is the first one again. Only periodic axes heed it.
-    pub repeated_end: [bool; 2],
-    /// The order of the central differences: one of [`ACCURACIES`].
+    /// The ends that differ from that.
+    pub conditions: Vec<Condition>,
+    /// Whether the last point of each axis is the first one again. Only periodic axes heed it.
+    pub repeated_end: [bool; 3],
+    /// Whether the ends of each axis lie half a cell outside its first and last points.
+    pub centred: [bool; 3],
+    /// How derivatives are taken.
+    pub scheme: Scheme,
+    /// The order of [`Scheme::Central`]: one of [`ACCURACIES`].
     pub accuracy: usize,
 }
 
@@ -92,8 +83,7 @@ impl Law {
         for name in fields {
             let others: Vec<String> =
                 fields.iter().filter(|other| *other != name).cloned().collect();
-            let is_derivative =
-                !others.is_empty() && name.contains('_') && parse_polynomial(name, &others).is_ok();
+            let is_derivative = Scope { names: others, ..Default::default() }.find(name).is_some();
             ensure!(
                 is_name(name) && !is_derivative,
                 "'{name}' cannot name a field in an equation; rename it with --field NEW={name}"
@@ -102,40 +92,128 @@ impl Law {
         Ok(())
     }
 
-    /// The same law with its fields numbered as in `fields`, which must be the same set.
-    pub fn for_fields(&self, fields: &[String]) -> Result<Self> {
-        let number = |own: &String| {
-            let in_any_case = || fields.iter().position(|name| name.eq_ignore_ascii_case(own));
-            fields.iter().position(|name| name == own).or_else(in_any_case)
-        };
-        let numbers: Option<Vec<usize>> = self.fields.iter().map(number).collect();
-        let is_whole =
-            |numbers: &Vec<usize>| (0..fields.len()).eq(numbers.iter().copied().sorted());
-        let numbers = numbers.filter(is_whole).with_context(|| {
-            format!(
-                "the equation is for {} and the data holds {}; pick and rename with --field NEW=OLD",
-                self.fields.join(", "),
-                fields.join(", ")
-            )
-        })?;
-        let mut law = self.substitute(&|atom| match atom {
-            Atom::Factor(factor) => {
-                (Atom::Factor(Factor { field: numbers[factor.field], ..*factor }), 1.0)
-            }
-            other => (other.clone(), 1.0),
-        });
-        law.terms.iter_mut().for_each(|term| term.field = numbers[term.field]);
-        Ok(Self { fields: fields.to_vec(), ..law })
+    /// The names of all variables, by number.
+    pub fn names(&self) -> Vec<String> {
+        self.fields.iter().chain(self.symbols.iter().map(|own| &own.name)).cloned().collect()
     }
 
-    /// The same law for the fields of `data`, aware of any periodic end point that `data` repeats.
+    /// The role of a variable, unless it is a field.
+    pub fn role(&self, variable: usize) -> Option<&Role> {
+        Some(&self.symbols[variable.checked_sub(self.fields.len())?].role)
+    }
+
+    /// Each estimated parameter, with its number as a variable.
+    pub fn parameters(&self) -> impl Iterator<Item = (usize, &Parameter)> {
+        (self.fields.len()..).zip(&self.symbols).filter_map(|(variable, own)| match &own.role {
+            Role::Parameter(parameter) => Some((variable, parameter)),
+            _ => None,
+        })
+    }
+
+    /// The right side of one field's equation.
+    pub fn rate(&self, field: usize) -> Sum {
+        let all = self.terms.iter().zip(&self.coefficients);
+        all.filter(|(term, _)| term.field == field).map(|(t, &c)| (t.monomial.clone(), c)).collect()
+    }
+
+    /// For a field of second order in time, the field that is its rate.
+    pub fn rate_field(&self, field: usize) -> Option<usize> {
+        let rate = self.fields.iter().position(|own| *own == format!("{}_t", self.fields[field]));
+        rate.filter(|&rate| self.rate(field) == Sum::variable(rate))
+    }
+
+    /// For the rate of a field of second order in time, that field.
+    pub fn rate_of(&self, field: usize) -> Option<usize> {
+        let name = self.fields.get(field)?.strip_suffix("_t")?;
+        let other = self.fields.iter().position(|own| own == name)?;
+        self.rate_field(other).map(|_| other)
+    }
+
+    /// Which of the data's `fields` each variable is, if any.
+    pub fn columns(&self, fields: &[String]) -> Vec<Option<usize>> {
+        let column = |(variable, own): (usize, &String)| {
+            let in_any_case = || fields.iter().position(|name| name.eq_ignore_ascii_case(own));
+            let is_data = self.role(variable).is_none_or(|role| *role == Role::Input);
+            fields.iter().position(|name| name == own).or_else(in_any_case).filter(|_| is_data)
+        };
+        self.names().iter().enumerate().map(column).collect()
+    }
+
+    /// The same law with its fields in the order of `fields`, which must also hold its inputs and
+    /// nothing else. Rates that `fields` lacks come last.
+    pub fn for_fields(&self, fields: &[String]) -> Result<Self> {
+        let (columns, names) = (self.columns(fields), self.names());
+        let needed = (0..names.len()).filter(|&variable| match self.role(variable) {
+            None => self.rate_of(variable).is_none(),
+            Some(role) => *role == Role::Input,
+        });
+        ensure!(
+            needed.clone().all(|variable| columns[variable].is_some())
+                && (0..fields.len()).eq(columns.iter().flatten().copied().sorted()),
+            "the equation is for {} and the data holds {}; pick and rename with --field NEW=OLD",
+            needed.map(|variable| &names[variable]).join(", "),
+            fields.join(", ")
+        );
+        let order = (0..self.fields.len()).sorted_by_key(|&own| columns[own].unwrap_or(usize::MAX));
+        let order = order.collect_vec();
+        let number = |old: usize| order.iter().position(|&own| own == old).unwrap_or(old);
+        let mut law = self.substitute(&|atom| match atom {
+            Atom::Factor(own) => Atom::Factor(Factor { field: number(own.field), ..own }).into(),
+            other => other.into(),
+        });
+        law.terms.iter_mut().for_each(|term| term.field = number(term.field));
+        law.conditions.iter_mut().for_each(|own| own.variable = own.variable.map(number));
+        let name = |field: usize| columns[field].map_or(&names[field], |own| &fields[own]).clone();
+        let name = |&field: &usize| self.rate_of(field).map_or(name(field), |own| name(own) + "_t");
+        Ok(Self { fields: order.iter().map(name).collect(), ..law })
+    }
+
+    /// The same law for the fields, maps and axes of `data`, aware of any periodic end point that
+    /// `data` repeats.
     pub fn for_data(&self, data: &Dataset) -> Result<Self> {
-        anyhow::ensure!(data.grid.space.len() < 3, "an equation has one or two axes of space");
-        let mut law = self.for_fields(&data.fields)?;
+        let mut law = self.on_axes(data.grid.space.len())?;
+        for Symbol { name, role } in &mut law.symbols {
+            if matches!(role, Role::Input | Role::Map) {
+                *role = if data.labels.maps.contains_key(name) { Role::Map } else { Role::Input };
+            }
+        }
+        let mut law = law.for_fields(&data.fields)?;
         for axis in 0..data.grid.space.len() {
             law.repeated_end[axis] |= data.repeats_end(axis);
         }
         Ok(law)
+    }
+
+    /// The same law with its Laplacians written out over so many axes, beyond which it must not go.
+    pub fn on_axes(&self, axes: usize) -> Result<Self> {
+        for (axis, name) in COORDINATES[..3].iter().enumerate().skip(axes) {
+            ensure!(
+                self.sums().iter().flat_map(Sum::all_atoms).all(|atom| atom.orders()[axis] == 0),
+                "the equation has derivatives in {name}, and the data has no such axis"
+            );
+            ensure!(
+                !self.reads_coordinate(axis),
+                "the equation reads {name}, and the data has no such axis"
+            );
+        }
+        for (axis, field, side) in itertools::iproduct!(0..axes, 0..self.fields.len(), 0..2) {
+            self.end(field, axis, side).with_context(|| {
+                let (field, axis) = (&self.fields[field], COORDINATES[axis]);
+                format!("{field} has no boundary along {axis}; add {axis} = ... to [boundary]")
+            })?;
+        }
+        Ok(self.substitute(&|atom| match atom {
+            Atom::Laplace(sum) => {
+                let twice = |axis| [0, 1, 2].map(|own| 2 * usize::from(own == axis));
+                (0..axes).map(|axis| sum.distributed(twice(axis), &|v| self.is_uniform(v))).sum()
+            }
+            other => other.into(),
+        }))
+    }
+
+    /// Whether a variable is the same everywhere in space.
+    pub fn is_uniform(&self, variable: usize) -> bool {
+        matches!(self.role(variable), Some(Role::Parameter(own)) if own.per != super::Per::Point)
     }
 
     /// Whether `axis` is periodic and ends on its first point again.
@@ -143,19 +221,41 @@ impl Law {
         self.repeated_end[axis] && self.boundary.along(axis) == Boundary::Periodic
     }
 
-    /// The law with each coordinate and factor replaced by a multiple of another.
-    pub fn substitute(&self, replace: &dyn Fn(&Atom) -> (Atom, f64)) -> Self {
-        let replaced = self.terms.iter().zip(&self.coefficients).map(|(term, coefficient)| {
-            let (monomial, scale) = term.monomial.substitute(replace);
-            (Term { field: term.field, monomial }, coefficient * scale)
-        });
-        let (terms, coefficients) = replaced.unzip();
-        Self { terms, coefficients, ..self.clone() }
+    /// Every expression: the rates, the definitions and those of the ends.
+    pub(super) fn sums(&self) -> Vec<Sum> {
+        let rates = (0..self.fields.len()).map(|field| self.rate(field));
+        rates.chain(self.clone().other_sums().map(|sum| sum.clone())).collect()
     }
 
-    /// Whether any term reads the coordinate of this number.
+    fn other_sums(&mut self) -> impl Iterator<Item = &mut Sum> {
+        let defined = self.symbols.iter_mut().filter_map(|own| match &mut own.role {
+            Role::Defined(sum) | Role::Potential(sum) => Some(sum),
+            _ => None,
+        });
+        defined.chain(self.conditions.iter_mut().filter_map(|own| match &mut own.end {
+            End::Value(sum) | End::Slope(sum) => Some(sum),
+            _ => None,
+        }))
+    }
+
+    /// The law with each atom replaced, as by [`Monomial::substitute`](super::Monomial::substitute).
+    pub fn substitute(&self, replace: &dyn Fn(Atom) -> Sum) -> Self {
+        let mut terms = IndexMap::<Term, f64>::new();
+        for (Term { field, monomial }, coefficient) in self.terms.iter().zip(&self.coefficients) {
+            for (monomial, scale) in monomial.substitute(replace).terms() {
+                let term = Term { field: *field, monomial: monomial.clone() };
+                *terms.entry(term).or_default() += coefficient * scale;
+            }
+        }
+        let (terms, coefficients) = terms.into_iter().unzip();
+        let mut law = Self { terms, coefficients, ..self.clone() };
+        law.other_sums().for_each(|sum| *sum = sum.substitute(replace));
+        law
+    }
+
+    /// Whether it reads the coordinate of this number.
     pub fn reads_coordinate(&self, axis: usize) -> bool {
-        self.terms.iter().any(|term| term.monomial.all_atoms().contains(&&Atom::Coordinate(axis)))
+        self.sums().iter().any(|sum| sum.all_atoms().contains(&&Atom::Coordinate(axis)))
     }
 
     /// The same law without the terms whose coefficient is zero.
@@ -165,21 +265,25 @@ impl Law {
         Self { terms, coefficients, ..self.clone() }
     }
 
-    /// The coefficient of each term by name, for each field by name.
+    /// The fields that have an equation in a file, each with its key there.
+    pub(super) fn keys(&self) -> impl Iterator<Item = (usize, String)> {
+        let written = (0..self.fields.len()).filter(|&field| self.rate_field(field).is_none());
+        written.map(|field| {
+            (field, self.fields[field].clone() + self.rate_of(field).map_or("", |_| "t"))
+        })
+    }
+
+    /// The coefficient of each term by name, for each field by name or as `u_tt`.
     pub fn named_terms(&self) -> IndexMap<String, IndexMap<String, f64>> {
-        let mut named: IndexMap<_, IndexMap<_, _>> =
-            self.fields.iter().map(|name| (name.clone(), IndexMap::new())).collect();
-        for (term, &coefficient) in self.terms.iter().zip(&self.coefficients) {
-            named[term.field].insert(term.monomial.name(&self.fields), coefficient);
-        }
-        named
+        let names = self.names();
+        let named = |sum: Sum| sum.terms().map(|(own, value)| (own.name(&names), value)).collect();
+        self.keys().map(|(field, key)| (key, named(self.rate(field)))).collect()
     }
 
     pub(super) fn right_side(&self, field: usize, number: impl Fn(f64) -> String) -> String {
-        write_sum(
-            self.named_terms().swap_remove_index(field).into_iter().flat_map(|(_, terms)| terms),
-            |value| Some(number(value)),
-        )
+        let names = self.names();
+        let rate = self.rate(field);
+        write_sum(rate.terms().map(|(own, value)| (own.name(&names), value)), |v| Some(number(v)))
     }
 }
 
@@ -187,8 +291,16 @@ impl Law {
 impl std::fmt::Display for Law {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let rounded = |value: f64| format!("{:?}", format!("{value:.5e}").parse().unwrap_or(value));
-        let lines = (self.fields.iter().enumerate())
-            .map(|(field, name)| format!("{name}_t = {}", self.right_side(field, rounded)));
-        f.write_str(&Vec::from_iter(lines).join("\n"))
+        let lines = self.keys().map(|(field, key)| {
+            let suffix = self.rate_of(field).map_or("_t", |_| "");
+            format!("{key}{suffix} = {}", self.right_side(field, rounded))
+        });
+        f.write_str(
+            &self
+                .definitions()
+                .map(|(name, own)| format!("{name} = {own}"))
+                .chain(lines)
+                .join("\n"),
+        )
     }
 }

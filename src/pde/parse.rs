@@ -3,38 +3,84 @@
 //! ```text
 //! sum     = product {("+" | "-") product}
 //! product = power {("*" | "/") power}
-//! power   = {"+" | "-"} atom [("^" | "**") digits]
-//! atom    = number | field ["_" axes] | "x" | "y" | "t" | "pi" | [function] "(" sum ")"
+//! power   = {"+" | "-"} atom [("^" | "**") power]
+//! atom    = number | name ["_" axes] | "x" | "y" | "z" | "t" | "pi" | [function] "(" sum {"," sum} ")"
 //! ```
 
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
+use itertools::Itertools;
 
-use super::{Atom, COORDINATES, Factor, Function, Monomial};
+use super::{Atom, COORDINATES, Function, Monomial, Sum};
 
 const MAX_NESTING: usize = 32;
 const MAX_TERMS: usize = 1000;
 const MAX_DEGREE: usize = 12;
 /// The factors of a term, with those inside its calls.
-const MAX_ATOMS: usize = 256;
+const MAX_ATOMS: usize = 1024;
 /// The factors that may be handled in multiplying an equation out.
 const MAX_WORK: usize = 1 << 20;
 const MAX_LENGTH: usize = 1 << 16;
 /// The highest derivative along one axis.
-pub(super) const MAX_ORDER: usize = 6;
+const MAX_ORDER: usize = 6;
 
-type Polynomial = IndexMap<Monomial, f64>;
+/// The names that an expression may use.
+#[derive(Default)]
+pub(super) struct Scope {
+    /// The variables, by number.
+    pub names: Vec<String>,
+    /// What known parameters and definitions stand for.
+    pub meanings: IndexMap<String, Sum>,
+    /// Each variable that an `inverse_laplace` has added, with its argument.
+    pub potentials: IndexMap<usize, Sum>,
+}
 
-/// The monomials of `text` with their coefficients, in the order written.
-pub fn parse_polynomial(text: &str, fields: &[String]) -> Result<Vec<(Monomial, f64)>> {
-    ensure!(text.len() <= MAX_LENGTH, "it is longer than {MAX_LENGTH} bytes");
-    let mut parser = Parser { rest: text, fields, nesting: 0, work: 0 };
-    let polynomial = parser.sum()?;
-    if !parser.rest.trim().is_empty() {
-        bail!("expected +, -, * or / {}", parser.place());
+impl Scope {
+    pub fn parse(&mut self, text: &str) -> Result<Sum> {
+        ensure!(text.len() <= MAX_LENGTH, "it is longer than {MAX_LENGTH} bytes");
+        let mut parser = Parser { rest: text, scope: self, nesting: 0, work: 0 };
+        let sum = parser.sum()?;
+        if !parser.rest.trim().is_empty() {
+            bail!("expected +, -, * or / {}", parser.place());
+        }
+        check_finite(&sum).map(|()| sum)
     }
-    ensure!(polynomial.values().all(|value| value.is_finite()), "a coefficient is not finite");
-    Ok(polynomial.into_iter().collect())
+
+    fn plain(&self, name: &str) -> Option<Sum> {
+        let variable = self.names.iter().position(|own| own == name);
+        variable.map(Sum::variable).or_else(|| self.meanings.get(name).cloned())
+    }
+
+    /// What `name` means, which may end in the axes of a derivative.
+    pub fn find(&self, name: &str) -> Option<Sum> {
+        if let Some(sum) = self.plain(name) {
+            return Some(sum);
+        }
+        let (base, axes) = name.rsplit_once('_')?;
+        let count = |letter: &str| axes.to_lowercase().matches(letter).count();
+        let [x, y, z, t] = COORDINATES.map(count);
+        let is_valid = x + y + z > 0 && x + y + z + t == axes.len() && t <= 1;
+        let base = self.plain(&format!("{base}{}", "_t".repeat(t)))?;
+        (is_valid && x.max(y).max(z) <= MAX_ORDER).then(|| base.derivative([x, y, z]))
+    }
+}
+
+fn check_finite(sum: &Sum) -> Result<()> {
+    ensure!(sum.terms().all(|(_, value)| value.is_finite()), "a coefficient is not finite");
+    Ok(())
+}
+
+/// The monomials of `text` with their coefficients, in the order written. Its derivatives must all
+/// be of single fields.
+pub fn parse_polynomial(text: &str, fields: &[String]) -> Result<Vec<(Monomial, f64)>> {
+    let mut scope = Scope { names: fields.to_vec(), ..Default::default() };
+    let sum = scope.parse(text)?;
+    let is_operator = |atom: &Atom| matches!(atom, Atom::Derivative(..) | Atom::Laplace(_));
+    ensure!(
+        scope.potentials.is_empty() && !sum.all_atoms().into_iter().any(is_operator),
+        "write it out in derivatives of single fields, such as u*u_x"
+    );
+    Ok(sum.terms().map(|(monomial, value)| (monomial.clone(), value)).collect())
 }
 
 fn is_name_character(character: char) -> bool {
@@ -46,13 +92,9 @@ pub(super) fn is_name(name: &str) -> bool {
     name.starts_with(char::is_alphabetic) && name.chars().all(is_name_character)
 }
 
-fn constant(value: f64) -> Polynomial {
-    Polynomial::from([(Monomial::default(), value)])
-}
-
 struct Parser<'a> {
     rest: &'a str,
-    fields: &'a [String],
+    scope: &'a mut Scope,
     nesting: usize,
     work: usize,
 }
@@ -65,27 +107,35 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn accumulate(
-        &mut self,
-        sum: &mut Polynomial,
-        monomial: Monomial,
-        coefficient: f64,
-    ) -> Result<()> {
-        let atoms = monomial.all_atoms().len();
-        self.work += 1 + atoms;
-        ensure!(monomial.atoms().len() <= MAX_DEGREE, "a term has more than {MAX_DEGREE} factors");
-        ensure!(atoms <= MAX_ATOMS && self.work <= MAX_WORK, "it is too large to multiply out");
-        *sum.entry(monomial).or_default() += coefficient;
-        ensure!(sum.len() <= MAX_TERMS, "it has more than {MAX_TERMS} terms");
+    /// Counts `work`, before it is done.
+    fn spend(&mut self, work: usize) -> Result<()> {
+        self.work += work;
+        ensure!(self.work <= MAX_WORK, "it is too large to multiply out");
         Ok(())
     }
 
-    fn multiply(&mut self, left: &Polynomial, right: &Polynomial) -> Result<Polynomial> {
-        let mut product = Polynomial::new();
-        for ((a, x), (b, y)) in itertools::iproduct!(left, right) {
-            self.accumulate(&mut product, Monomial::new([a.atoms(), b.atoms()].concat()), x * y)?;
+    fn checked(&mut self, sum: Sum) -> Result<Sum> {
+        ensure!(sum.terms().count() <= MAX_TERMS, "it has more than {MAX_TERMS} terms");
+        for (monomial, _) in sum.terms() {
+            let atoms = monomial.all_atoms();
+            ensure!(
+                monomial.atoms().len() <= MAX_DEGREE,
+                "a term has more than {MAX_DEGREE} factors"
+            );
+            ensure!(atoms.len() <= MAX_ATOMS, "it is too large to multiply out");
+            ensure!(
+                atoms.iter().flat_map(|atom| atom.orders()).all(|order| order <= MAX_ORDER),
+                "a derivative is of more than order {MAX_ORDER} along one axis"
+            );
+            self.spend(1 + atoms.len())?;
         }
-        Ok(product)
+        Ok(sum)
+    }
+
+    fn multiply(&mut self, left: &Sum, right: &Sum) -> Result<Sum> {
+        let [a, b] = [left, right].map(|sum| (sum.terms().count(), sum.all_atoms().len()));
+        self.spend(a.0 * b.0 + a.0 * b.1 + a.1 * b.0)?;
+        self.checked(left.times(right))
     }
 
     fn eat(&mut self, token: &str) -> bool {
@@ -99,18 +149,16 @@ impl<'a> Parser<'a> {
         &text[..text.len() - self.rest.len()]
     }
 
-    fn sum(&mut self) -> Result<Polynomial> {
-        let mut sum = self.product()?;
+    fn sum(&mut self) -> Result<Sum> {
+        let mut parts = vec![self.product()?];
         // The sign is left for `power` to read.
         while self.rest.trim_start().starts_with(['+', '-', '−']) {
-            for (monomial, coefficient) in self.product()? {
-                self.accumulate(&mut sum, monomial, coefficient)?;
-            }
+            parts.push(self.product()?);
         }
-        Ok(sum)
+        self.checked(parts.into_iter().sum())
     }
 
-    fn product(&mut self) -> Result<Polynomial> {
+    fn product(&mut self) -> Result<Sum> {
         let mut product = self.power()?;
         loop {
             if ["*", "×", "·"].into_iter().any(|times| self.eat(times)) {
@@ -118,97 +166,137 @@ impl<'a> Parser<'a> {
                 product = self.multiply(&product, &factor)?;
             } else if self.eat("/") {
                 let divisor = self.power()?;
-                let number = divisor.get(&Monomial::default()).filter(|_| divisor.len() == 1);
-                let number = number.context("only division by a number is possible")?;
-                product.values_mut().for_each(|coefficient| *coefficient /= number);
+                product = match divisor.number() {
+                    Some(number) => product.map(|value| value / number),
+                    None => {
+                        let inverse = Sum::call(Function::Pow, vec![divisor, Sum::constant(-1.0)]);
+                        self.multiply(&product, &inverse)?
+                    }
+                };
             } else {
                 return Ok(product);
             }
         }
     }
 
-    fn power(&mut self) -> Result<Polynomial> {
+    fn power(&mut self) -> Result<Sum> {
         let signs = self.take_while(|c| matches!(c, '+' | '-' | '−') || c.is_whitespace());
-        let sign = constant((-1f64).powi(signs.matches(['-', '−']).count() as i32 % 2));
+        let sign = Sum::constant((-1f64).powi(signs.matches(['-', '−']).count() as i32 % 2));
         let base = self.atom()?;
-        let mut exponent = 1;
-        if self.eat("^") || self.eat("**") {
-            let digits = self.take_while(|c| c.is_ascii_digit() || c == '.');
-            let whole = digits.parse().ok().filter(|&power| power <= MAX_DEGREE);
-            exponent = whole.with_context(|| format!("a power must be 0, 1, ... {MAX_DEGREE}"))?;
+        if !self.eat("^") && !self.eat("**") {
+            return self.multiply(&sign, &base);
         }
-        (0..exponent).try_fold(sign, |product, _| self.multiply(&product, &base))
+        let exponent = self.nested(Self::power)?;
+        match (0..=MAX_DEGREE).find(|&whole| exponent.number() == Some(whole as f64)) {
+            Some(whole) => (0..whole).try_fold(sign, |product, _| self.multiply(&product, &base)),
+            None => {
+                [&base, &exponent].into_iter().try_for_each(check_finite)?;
+                self.multiply(&sign, &Sum::call(Function::Pow, vec![base, exponent]))
+            }
+        }
     }
 
-    fn atom(&mut self) -> Result<Polynomial> {
+    fn nested(&mut self, read: fn(&mut Self) -> Result<Sum>) -> Result<Sum> {
+        self.nesting += 1;
+        ensure!(self.nesting <= MAX_NESTING, "it nests more than {MAX_NESTING} brackets");
+        read(self).inspect(|_| self.nesting -= 1)
+    }
+
+    /// So many sums in brackets, the first of which has been read.
+    fn arguments(&mut self, count: usize) -> Result<Vec<Sum>> {
+        let mut arguments = Vec::new();
+        for left in (0..count).rev() {
+            arguments.push(self.nested(Self::sum)?);
+            let mark = if left > 0 { "," } else { ")" };
+            ensure!(self.eat(mark), "expected '{mark}' {}", self.place());
+        }
+        arguments.iter().try_for_each(check_finite).map(|()| arguments)
+    }
+
+    fn number(&mut self) -> Result<Sum> {
+        let mut before = ' ';
+        let number = self.take_while(|c| {
+            let signs_exponent = matches!((before, c), ('e' | 'E', '+' | '-'));
+            before = c;
+            signs_exponent || c.is_ascii_digit() || matches!(c, '.' | 'e' | 'E')
+        });
+        let goes_on = |rest: &&str| rest.starts_with(|c: char| c.is_ascii_digit());
+        if let Some(rest) = self.rest.strip_prefix(',').filter(goes_on) {
+            let decimals = String::from_iter(rest.chars().take_while(char::is_ascii_digit));
+            bail!(
+                "'{number},{decimals}' has a comma; write decimals with a point, and a space \
+                 between arguments"
+            );
+        }
+        number.parse().ok().map(Sum::constant).with_context(|| format!("'{number}' is no number"))
+    }
+
+    fn atom(&mut self) -> Result<Sum> {
         if self.eat("(") {
-            self.nesting += 1;
-            ensure!(self.nesting <= MAX_NESTING, "it nests more than {MAX_NESTING} brackets");
-            let inner = self.sum()?;
-            ensure!(self.eat(")"), "expected ')' {}", self.place());
-            self.nesting -= 1;
-            return Ok(inner);
+            return Ok(self.arguments(1)?.remove(0));
         }
         if self.rest.trim_start().starts_with(|c: char| c.is_ascii_digit() || c == '.') {
-            let mut before = ' ';
-            let number = self.take_while(|c| {
-                let signs_exponent = matches!((before, c), ('e' | 'E', '+' | '-'));
-                before = c;
-                signs_exponent || c.is_ascii_digit() || matches!(c, '.' | ',' | 'e' | 'E')
-            });
-            ensure!(!number.contains(','), "'{number}' has a comma; write decimals with a point");
-            return Ok(constant(
-                number.parse().ok().with_context(|| format!("'{number}' is no number"))?,
-            ));
+            return self.number();
         }
         let name = self.take_while(is_name_character);
         ensure!(!name.is_empty(), "expected a number or a field {}", self.place());
-        let function =
-            Function::ALL.into_iter().find(|function| function.name().eq_ignore_ascii_case(name));
-        if let Some(function) = function.filter(|_| self.rest.trim_start().starts_with('(')) {
-            return self.call(function);
+        if self.eat("(") {
+            return self.call(name);
         }
         let coordinate = COORDINATES.iter().position(|&own| own == name).map(Atom::Coordinate);
-        match self.factor(name).map(Atom::Factor).or(coordinate) {
-            Some(atom) => Ok(Polynomial::from([(Monomial::new([atom]), 1.0)])),
+        let scope = &*self.scope;
+        match scope.find(name).or(coordinate.map(Sum::from)) {
+            Some(sum) => Ok(sum),
             None if ["pi", "π"].contains(&&*name.to_lowercase()) => {
-                Ok(constant(std::f64::consts::PI))
+                Ok(Sum::constant(std::f64::consts::PI))
             }
             // It could as well be a parameter, such as a mean flow U beside the field u.
-            None if self.factor(&name.to_lowercase()).is_some() => {
+            None if scope.find(&name.to_lowercase()).is_some() => {
                 bail!(
                     "unknown term '{name}'; letter case matters, so write '{}'",
                     name.to_lowercase()
                 )
             }
+            None if name.ends_with("_t") || name.ends_with("_tt") => bail!(
+                "unknown term '{name}'; a rate such as u_t may stand on the right only where \
+                 there is an equation for u_tt"
+            ),
             None => bail!(
-                "unknown term '{name}'; write one of the fields {}, a derivative such as {}_xx up \
-                 to order {MAX_ORDER}, x, y, t, or sin, cos, exp or abs of something in brackets",
-                self.fields.join(", "),
-                self.fields.first().map_or("u", |field| field)
+                "unknown term '{name}'; write one of {}, a derivative such as {}_xx up to order \
+                 {MAX_ORDER}, x, y, z or t, or else declare it in [parameters], [define] or inputs",
+                scope.names.iter().chain(scope.meanings.keys()).join(", "),
+                scope.names.first().map_or("u", |field| field)
             ),
         }
     }
 
-    fn call(&mut self, function: Function) -> Result<Polynomial> {
-        let argument = self.atom()?;
-        ensure!(argument.values().all(|value| value.is_finite()), "a coefficient is not finite");
-        if argument.keys().all(|monomial| monomial.atoms().is_empty()) {
-            return Ok(constant(function.at(argument.values().sum())));
+    fn call(&mut self, name: &str) -> Result<Sum> {
+        let lower = name.to_lowercase();
+        if let Some(function) = Function::ALL.into_iter().find(|own| own.name() == lower) {
+            return Ok(Sum::call(function, self.arguments(function.arity())?));
         }
-        let sum = argument.into_iter().map(|(monomial, value)| (monomial, value.into())).collect();
-        Ok(Polynomial::from([(Monomial::new([Atom::Call(function, sum)]), 1.0)]))
-    }
-
-    fn factor(&self, name: &str) -> Option<Factor> {
-        let number = |name: &str| self.fields.iter().position(|field| field == name);
-        if let Some(field) = number(name) {
-            return Some(Factor { field, orders: [0; 2] });
-        }
-        let (field, axes) = name.rsplit_once('_')?;
-        let orders = [['x', 'X'], ['y', 'Y']].map(|axis| axes.matches(axis).count());
-        let valid = !axes.is_empty() && orders[0] + orders[1] == axes.len();
-        let factor = Factor { field: number(field)?, orders };
-        (valid && orders.iter().all(|&order| order <= MAX_ORDER)).then_some(factor)
+        let operators = ["dx", "dy", "dz", "laplace", "inverse_laplace"];
+        let operator = operators.iter().position(|&own| own == lower).with_context(|| {
+            let all = Function::ALL.iter().map(|own| own.name()).chain(operators);
+            format!(
+                "'{name}' is no function; put * before the bracket, or call one of {}",
+                all.format(", ")
+            )
+        })?;
+        let argument = self.arguments(1)?.remove(0);
+        Ok(match operator {
+            0..3 => argument.derivative([0, 1, 2].map(|axis| usize::from(axis == operator))),
+            3 => Atom::Laplace(argument).into(),
+            _ => {
+                let Scope { names, potentials, .. } = &mut *self.scope;
+                let known = potentials.iter().find(|(_, source)| **source == argument);
+                let variable = known.map_or(names.len(), |(variable, _)| *variable);
+                if variable == names.len() {
+                    names.push(format!("potential{variable}"));
+                    potentials.insert(variable, argument);
+                }
+                Sum::variable(variable)
+            }
+        })
     }
 }

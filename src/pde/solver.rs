@@ -2,57 +2,20 @@
 
 use std::ops::Range;
 use std::rc::Rc;
-use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
+use itertools::Itertools;
 
-use super::embedding::Embedding;
-use super::lowering::lower;
-use super::rounds::{Engine, Keep, Run};
-use super::{Law, Tableau};
+use super::arguments::{Arguments, Layout};
+use super::machine::{Machine, Run, Task, Wanted, Workers};
+use super::space::{Discretised, Mesh, Transform, has_transform};
+use super::{Argument, Directions, Law, Role, Scheme, SolverSettings, Tableau};
 use crate::data::Grid;
-use crate::gpu::Gpu;
+use crate::gpu::{Gpu, Target, Tiling};
 use crate::tensor::{DType, Tensor};
 
-/// How steps are taken and controlled.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct SolverSettings {
-    /// The name of a [`Tableau`].
-    pub method: String,
-    /// The error allowed in a step, relative to the state.
-    pub rtol: f64,
-    /// The error allowed besides, in the state's units.
-    pub atol: f64,
-    /// The most steps that a job may try.
-    pub max_steps: usize,
-    /// If given, each interval takes this many equal steps, whatever their error.
-    pub fixed_steps: Option<usize>,
-    /// The proportional, integral and derivative gains of the step-size controller.
-    pub pid: [f64; 3],
-    /// The arithmetic.
-    #[serde(skip)]
-    pub dtype: DType,
-    /// No round of steps begins after this, and unfinished jobs end as [`Outcome::OutOfSteps`].
-    #[serde(skip)]
-    pub deadline: Option<Instant>,
-}
-
-impl Default for SolverSettings {
-    fn default() -> Self {
-        Self {
-            method: "tsit5".to_owned(),
-            rtol: 1e-5,
-            atol: 1e-6,
-            max_steps: 1600,
-            fixed_steps: None,
-            pid: [0.2, 0.7, 0.0],
-            dtype: DType::F32,
-            deadline: None,
-        }
-    }
-}
+/// An equation of more terms than this takes narrower strips, or it would compile too slowly.
+const MOST_WIDE_TERMS: usize = 48;
 
 /// How a job ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +26,8 @@ pub enum Outcome {
     BlownUp,
     /// It used up [`SolverSettings::max_steps`], or met the deadline.
     OutOfSteps,
+    /// No grid that [`simulate`](super::simulate()) could afford resolves it.
+    Unresolved,
 }
 
 /// What [`Solver::solve`] returns.
@@ -95,48 +60,103 @@ impl Solution {
     }
 }
 
-/// Directions in which to differentiate a solution forwards. One left out does not change.
-#[derive(Clone, Copy, Default)]
-pub struct Directions<'a> {
-    /// `[direction, job, space..., field]`
-    pub states: Option<&'a Tensor>,
-    /// `[direction, term]`
-    pub coefficients: Option<&'a Tensor>,
-}
-
-/// A law compiled for a grid, with adaptive Runge-Kutta steps on the device.
+/// A law compiled for a grid, with adaptive steps on the device.
 #[derive(Clone)]
 pub struct Solver {
-    engine: Rc<Engine>,
-    embedding: Rc<Embedding>,
+    machine: Rc<Machine>,
+    layout: Rc<Layout>,
     coefficients: Tensor,
-    /// What each coefficient is multiplied by so that the kernels can take the spacing as one.
-    per_spacing: Tensor,
-    frame_shape: Vec<usize>,
+    arguments: Arguments,
+    max_steps: usize,
+}
+
+/// The jobs in even batches of at `most` so many.
+fn batches(jobs: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
+    let size = jobs.div_ceil(jobs.div_ceil(most));
+    (0..jobs).step_by(size).map(move |first| first..jobs.min(first + size))
 }
 
 impl Solver {
     /// Prepares `law` for the space of `grid`. Both should be in [`Units`](super::Units) that make
     /// the fields about one.
     pub fn new(gpu: &Gpu, law: &Law, grid: &Grid, settings: &SolverSettings) -> Result<Self> {
+        Self::masked(gpu, law, grid, &[], settings)
+    }
+
+    /// The same with walls around the points that are `masked`, which keep their finite values.
+    pub fn masked(
+        gpu: &Gpu,
+        law: &Law,
+        grid: &Grid,
+        masked: &[bool],
+        settings: &SolverSettings,
+    ) -> Result<Self> {
         let SolverSettings { rtol, atol, dtype, .. } = *settings;
         ensure!(rtol >= 0.0 && atol > 0.0, "tolerances must be positive");
         ensure!(!law.terms.is_empty(), "the equation has no terms");
         ensure!(dtype == DType::F32 || gpu.has_f64(), "{} has no f64", gpu.summary().name);
-        let tableau = Tableau::named(&settings.method)?;
-        let (spacing, embedding) = (grid.spacing(), Embedding::new(law, grid)?);
-        let unit_spacing = Law { coefficients: vec![1.0; law.terms.len()], ..law.clone() }
-            .substitute(&|atom| (atom.clone(), atom.per_length(&spacing)));
-        let lowered =
-            lower(gpu, &embedding.law(&unit_spacing), &embedding.points(), tableau, dtype)?;
-        let upload = |values: &[f64]| Tensor::from_f64(gpu, &[values.len()], dtype, values);
+        let law = &law.on_axes(grid.space.len())?;
+        let is_cpu = gpu.tiling() == Tiling::Registers && gpu.target() == Target::SpirV;
+        let strip = if !is_cpu {
+            1
+        } else if law.terms.len() > MOST_WIDE_TERMS {
+            2
+        } else {
+            4
+        };
+        let mesh = Mesh::new(law, grid, masked, law.has_faces(), strip);
+        let has_potential = law.symbols.iter().any(|own| matches!(own.role, Role::Potential(_)));
+        let may_be_spectra = mesh.masked.is_empty()
+            && mesh.axes.iter().all(|own| own.is_periodic && has_transform(own.points))
+            && law.scheme != Scheme::Limited
+            && !(law.scheme == Scheme::Central && has_potential);
+        let tableau = settings.tableau(law, grid, may_be_spectra)?;
+        ensure!(
+            may_be_spectra || !tableau.is_exponential(),
+            "{} needs Fourier transforms: periodic axes whose lengths have no prime factor over 13, and no \
+             mask; leave the choice of the solver open",
+            settings.method
+        );
+        let workers = Workers::new(gpu, mesh.cells(), settings.crew);
+        let is_spectral =
+            may_be_spectra && (tableau.is_exponential() || law.scheme != Scheme::Central);
+        let transform =
+            is_spectral.then(|| Transform::new(&mesh, workers.team, if is_cpu { 32 } else { 8 }));
+        let machine = Machine::new(
+            gpu,
+            Discretised::new(law, mesh, transform)?,
+            law.terms.len(),
+            (tableau, workers),
+            settings,
+        );
         Ok(Self {
-            engine: Rc::new(Engine { lowered, settings: settings.clone(), tableau }),
-            embedding: Rc::new(embedding),
-            coefficients: upload(&law.coefficients),
-            per_spacing: upload(&unit_spacing.coefficients),
-            frame_shape: [grid.points(), vec![law.fields.len()]].concat(),
+            machine: Rc::new(machine),
+            layout: Rc::new(Layout::new(law, grid)),
+            coefficients: Tensor::from_f64(gpu, &[law.terms.len()], dtype, &law.coefficients),
+            arguments: Arguments::of_law(gpu, law, grid, dtype)?,
+            max_steps: settings.max_steps,
         })
+    }
+
+    /// The method that it steps by.
+    pub fn tableau(&self) -> &'static Tableau {
+        self.machine.tableau
+    }
+
+    /// Whether it holds the state as spectra.
+    pub(super) fn is_spectral(&self) -> bool {
+        self.machine.system.transform.is_some()
+    }
+
+    /// The same solver with another limit on a job's steps.
+    pub fn with_max_steps(&self, max_steps: usize) -> Self {
+        Self { max_steps, ..self.clone() }
+    }
+
+    /// What the equation reads besides the state.
+    pub fn arguments(&self) -> Vec<Argument> {
+        let record = &self.machine.record;
+        [&record.numbers[..], &record.maps, &record.series].concat()
     }
 
     /// The law's coefficients, one per term.
@@ -151,25 +171,46 @@ impl Solver {
         Self { coefficients: coefficients.clone(), ..self.clone() }
     }
 
+    /// The same solver with other `values` of an [`Argument`], which may be on a tape.
+    pub fn with_argument(&self, argument: Argument, values: &Tensor) -> Self {
+        assert_eq!(values.dtype(), self.coefficients.dtype(), "the argument's type");
+        let mut solver = self.clone();
+        solver.arguments.0.insert(argument, values.clone());
+        solver
+    }
+
     /// Advances each of `states`, `[job, space..., field]`. Job j starts at the first time of
-    /// `times[j % times.len()]` and has an output at each later one.
+    /// `times[j % times.len()]` and has an output at each later one. An output at the first time
+    /// itself is the state with the values that its ends must have.
     ///
-    /// The result is differentiable in the states and the coefficients. The gradient is that of
-    /// the steps taken, with their sizes held constant.
+    /// The result is differentiable in the states, the coefficients and the arguments. The gradient
+    /// is that of the steps taken, with their sizes held constant.
     pub fn solve(&self, states: &Tensor, times: &[Vec<f64>]) -> Result<Solution> {
-        let coefficients = self.embedding.coefficients(&self.coefficients * &self.per_spacing, 1.0);
-        let states = &self.embed(states, times);
-        let traced = states.is_traced() || coefficients.is_traced();
-        let keep = if traced { Keep::States } else { Keep::Nothing };
-        let copies = if traced { self.engine.round_steps(keep) } else { 1 };
-        let mut parts = Vec::new();
-        for jobs in self.batches(states, copies.max(times[0].len() - 1)) {
-            let states = states.slice(0, jobs.clone());
-            let (mut solution, run) = self.run(&states, &coefficients, times, jobs, keep)?;
-            let inputs = [Some(&states), Some(&coefficients)];
-            solution.states = solution.states.with_gradient(&inputs, move |gradient, needed| {
-                let (states, coefficients) = run.pull_back(&gradient, needed[1]);
-                vec![Some(states), coefficients]
+        let (machine, outputs, records) =
+            (&self.machine, times[0].len() - 1, self.records(states, times)?);
+        let is_traced = records.is_traced();
+        let task = Task::Advance { logs: is_traced, lays_trail: is_traced };
+        let wanted = self.wanted(self.coefficients.is_traced(), |own| {
+            self.arguments.0.get(&own).map(Tensor::is_traced)
+        });
+        let mut most = machine.most_jobs(&task, outputs)?;
+        if is_traced {
+            most = most.min(machine.most_jobs(&Task::Adjoint(wanted.clone()), outputs)?);
+        }
+        let (mut parts, mut room) = (Vec::new(), machine.gpu.activation_budget() / 4);
+        for jobs in batches(states.shape()[0], most) {
+            let (records, wanted) = (records.slice(0, jobs), wanted.clone());
+            let (mut solution, run) = Run::forward(
+                machine,
+                &records.detach(),
+                [outputs, self.max_steps],
+                &task,
+                &mut room,
+            )?;
+            let shape = records.shape().to_vec();
+            // A device that has failed says so at the next read.
+            solution.states = solution.states.with_unary_gradient(&records, move |gradient| {
+                run.pull_back(&gradient, wanted).unwrap_or_else(|_| gradient.empty_as(&shape))
             });
             parts.push(solution);
         }
@@ -184,93 +225,77 @@ impl Solver {
         times: &[Vec<f64>],
         directions: Directions<'_>,
     ) -> Result<(Solution, Tensor)> {
-        let given = directions.states.or(directions.coefficients).expect("no directions given");
-        let count = given.shape()[0];
-        let fits = |(tangents, of): (Option<&Tensor>, &Tensor)| {
-            let shape = [&[count], of.shape()].concat();
-            tangents.is_none_or(|own| (own.shape(), own.dtype()) == (&shape, of.dtype()))
-        };
-        let pairs = [(directions.states, states), (directions.coefficients, &self.coefficients)];
-        assert!(pairs.into_iter().all(fits), "the directions do not fit {states:?}");
-        let coefficients =
-            self.embedding.coefficients(self.coefficients.detach() * &self.per_spacing, 1.0);
-        let states = &self.embed(states, times);
-        let coefficient_tangents = match directions.coefficients {
-            Some(tangents) => {
-                self.embedding.coefficients(tangents.detach() * &self.per_spacing, 0.0)
-            }
-            None => states.full_as(&[count, coefficients.size()], 0.0),
-        };
+        let (machine, outputs, records) =
+            (&self.machine, times[0].len() - 1, self.records(states, times)?.detach());
+        let is_changed = |own| directions.arguments.iter().any(|other| other.0 == own);
+        let wanted = self.wanted(directions.coefficients.is_some(), |own| {
+            self.arguments.0.get(&own).map(|_| is_changed(own))
+        });
+        let (task, tangent) =
+            (Task::Advance { logs: true, lays_trail: false }, Task::Tangent(wanted));
+        let (count, pairs) = (directions.count(), machine.most_jobs(&tangent, outputs)?);
         let (mut parts, mut tangents) = (Vec::new(), Vec::new());
-        for jobs in self.batches(states, count * (times[0].len() - 1)) {
-            let states = states.detach().slice(0, jobs.clone());
-            let state_tangents = match directions.states {
-                Some(tangents) => self
-                    .embedding
-                    .embed(&tangents.detach().slice(1, jobs.clone()), None)
-                    .duplicate(),
-                None => states.full_as(&[&[count], states.shape()].concat(), 0.0),
-            };
-            let (mut solution, run) = self.run(&states, &coefficients, times, jobs, Keep::Steps)?;
-            let pushed = run.push_forward(&state_tangents, &coefficient_tangents)?;
-            tangents.push(pushed.unwrap_or_else(|| {
-                solution.outcomes.fill(Outcome::OutOfSteps);
-                states.full_as(&[&[count], solution.states.shape()].concat(), 0.0)
-            }));
+        for jobs in batches(states.shape()[0], pairs.min(machine.most_jobs(&task, outputs)?)) {
+            let (mut solution, run) = Run::forward(
+                machine,
+                &records.slice(0, jobs.clone()),
+                [outputs, self.max_steps],
+                &task,
+                &mut 0,
+            )?;
+            let mut changes = Vec::new();
+            for these in batches(count, pairs / jobs.len()) {
+                let seeds = self.layout.seeds(
+                    &machine.record,
+                    (states, &self.arguments),
+                    directions,
+                    [these.clone(), jobs.clone()],
+                    outputs,
+                );
+                changes.push(run.push_forward(&seeds, &tangent)?.unwrap_or_else(|| {
+                    solution.outcomes.fill(Outcome::OutOfSteps);
+                    states.full_as(&[&[these.len()], solution.states.shape()].concat(), 0.0)
+                }));
+            }
+            tangents.push(Tensor::concat(&changes, 0));
             parts.push(solution);
         }
-        Ok((self.join(parts), self.embedding.extract(Tensor::concat(&tangents, 1))))
+        Ok((self.join(parts), self.layout.restore(&Tensor::concat(&tangents, 1))))
     }
 
-    fn embed(&self, states: &Tensor, times: &[Vec<f64>]) -> Tensor {
-        assert_eq!(states.shape()[1..], self.frame_shape, "states do not fit the solver's grid");
+    /// An argument that has not been given follows the state, and is wanted as that is.
+    fn wanted(&self, coefficients: bool, is_wanted: impl Fn(Argument) -> Option<bool>) -> Wanted {
+        Wanted {
+            coefficients,
+            arguments: self
+                .arguments()
+                .into_iter()
+                .filter(|&own| is_wanted(own).unwrap_or(true))
+                .collect(),
+        }
+    }
+
+    fn records(&self, states: &Tensor, times: &[Vec<f64>]) -> Result<Tensor> {
         assert_eq!(states.dtype(), self.coefficients.dtype(), "states and solver differ in type");
         assert!(times.iter().all(|own| own.len() == times[0].len()), "jobs differ in outputs");
-        let starts = times.iter().cycle().take(states.shape()[0]).map(|times| times[0]);
-        self.embedding.embed(states, Some(&Vec::from_iter(starts)))
+        assert!(
+            times[0].len() > 1 && times.iter().all(|own| own.is_sorted()),
+            "times must increase"
+        );
+        self.layout.records(
+            &self.machine.record,
+            (states, &self.arguments),
+            &self.coefficients,
+            times,
+        )
     }
 
     fn join(&self, parts: Vec<Solution>) -> Solution {
-        let states = Vec::from_iter(parts.iter().map(|part| part.states.clone()));
+        let states = parts.iter().map(|part| part.states.clone()).collect_vec();
         Solution {
-            states: self.embedding.extract(Tensor::concat(&states, 0)),
+            states: self.layout.restore(&Tensor::concat(&states, 0)),
             outcomes: parts.iter().flat_map(|part| part.outcomes.clone()).collect(),
             steps: parts.iter().map(|part| part.steps).sum(),
         }
-    }
-
-    /// Splits the jobs so that `copies` of each batch's states, or its steps, fit one buffer.
-    fn batches(
-        &self,
-        states: &Tensor,
-        copies: usize,
-    ) -> impl Iterator<Item = Range<usize>> + use<> {
-        let jobs = states.shape()[0];
-        let job_values =
-            (copies * states.size() / jobs).max(2 * self.engine.round_steps(Keep::Steps));
-        let job_bytes = job_values * states.dtype().bytes();
-        let room = states.gpu().max_binding().min(states.gpu().activation_budget() / 8);
-        let most = (room / job_bytes).max(1);
-        let size = jobs.div_ceil(jobs.div_ceil(most));
-        (0..jobs).step_by(size).map(move |first| first..jobs.min(first + size))
-    }
-
-    fn run(
-        &self,
-        states: &Tensor,
-        coefficients: &Tensor,
-        times: &[Vec<f64>],
-        jobs: Range<usize>,
-        keep: Keep,
-    ) -> Result<(Solution, Run)> {
-        let differentiable = !self.engine.tableau.is_implicit();
-        ensure!(keep == Keep::Nothing || differentiable, "derivatives need an explicit solver");
-        let shape = [jobs.len(), times[0].len() - 1];
-        // Differences are taken in f64, so late starts lose nothing.
-        let rows = jobs.flat_map(|job| times[job % times.len()].windows(2));
-        let intervals: Vec<f64> = rows.map(|pair| pair[1] - pair[0]).collect();
-        assert!(shape[1] > 0 && intervals.iter().all(|&gap| gap > 0.0), "times must increase");
-        let intervals = Tensor::from_f64(states.gpu(), &shape, states.dtype(), &intervals);
-        Run::forward(self.engine.clone(), states, coefficients.detach(), intervals, keep)
     }
 }

@@ -25,9 +25,12 @@ impl Standardised {
         scaling: &Scaling,
         settings: &SolverSettings,
     ) -> Result<Self> {
-        let units = Units::new(grid, &scaling.0);
+        let units = Units::for_law(law, grid, &scaling.0);
         let (scale, shift): (Vec<f64>, Vec<f64>) = scaling.factors().unzip();
-        let (scale, shift) = (units.values(&scale), units.values(&shift));
+        let (scale, shift) = (
+            Vec::from_iter(scale.iter().zip(&units.fields).map(|(own, unit)| own / unit)),
+            units.values(&shift),
+        );
         let inverse = Vec::from_iter(scale.iter().map(|&s| if s > 0.0 { s.recip() } else { 0.0 }));
         let upload = |values: &[f64]| Tensor::from_f64(gpu, &[values.len()], DType::F32, values);
         Ok(Self {
@@ -41,6 +44,6 @@ impl Standardised {
 
     /// The data's `times` in the solver's units.
     pub fn times(&self, times: &[f64]) -> Vec<f64> {
-        self.units.grid(&Grid { times: times.to_vec(), space: Vec::new() }).times
+        self.units.times(times)
     }
 }

@@ -6,38 +6,51 @@ use super::{Boundaries, Boundary};
 
 /// `weight * (u[to] - u[from])`, with offsets along x and y.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Difference {
-    pub weight: f64,
-    pub to: [isize; 2],
-    pub from: [isize; 2],
+struct Difference {
+    weight: f64,
+    to: [isize; 2],
+    from: [isize; 2],
 }
 
-/// A derivative as a sum of differences, which keep their digits in f32 where a sum of weighted
-/// values would not. A field itself has none.
+/// A derivative on the host, on a line or a plane, as a sum of differences. A field itself has none.
 #[derive(Clone, Debug)]
 pub struct Stencil {
-    pub(super) differences: Vec<Difference>,
+    differences: Vec<Difference>,
 }
 
-/// The weights at offsets `-radius..=radius`: the derivative at zero of each Lagrange polynomial.
-fn central_weights(order: usize, accuracy: usize) -> Vec<(isize, f64)> {
-    let radius = if order == 0 { 0 } else { (order.div_ceil(2) + accuracy / 2 - 1) as isize };
+/// Where a central stencil reads, from where its result is: at whole steps, or `between` them.
+pub(super) fn central_nodes(order: usize, accuracy: usize, between: bool) -> Vec<f64> {
+    let count = match between {
+        true => order / 2 * 2 + accuracy,
+        false if order == 0 => 1,
+        false => 2 * order.div_ceil(2) + accuracy - 1,
+    };
+    (0..count).map(|index| index as f64 - (count - 1) as f64 / 2.0).collect()
+}
+
+/// The weight of each of `nodes` in a derivative at `at`: that of its Lagrange polynomial.
+pub(super) fn weights(nodes: &[f64], at: f64, order: usize) -> Vec<f64> {
     let factorial: f64 = (1..=order).map(|n| n as f64).product();
-    let weight = |node: isize| {
-        // Only powers up to `order` matter. All are integers, and exact, until the last division.
+    let weight = |node: &f64| {
+        // Only powers up to `order` matter. On a grid all are exact until the last division.
         let mut polynomial = vec![0.0; order + 1];
         polynomial[0] = 1.0;
         let mut denominator = 1.0;
-        for other in (-radius..=radius).filter(|&other| other != node) {
+        for other in nodes.iter().filter(|&other| other != node) {
             for power in (0..=order).rev() {
                 let lower = if power > 0 { polynomial[power - 1] } else { 0.0 };
-                polynomial[power] = lower - other as f64 * polynomial[power];
+                polynomial[power] = lower - (other - at) * polynomial[power];
             }
-            denominator *= (node - other) as f64;
+            denominator *= node - other;
         }
         factorial * polynomial[order] / denominator
     };
-    (-radius..=radius).map(|node| (node, weight(node))).collect()
+    nodes.iter().map(weight).collect()
+}
+
+fn central_weights(order: usize, accuracy: usize) -> Vec<(isize, f64)> {
+    let nodes = central_nodes(order, accuracy, false);
+    nodes.iter().map(|&own| own as isize).zip(weights(&nodes, 0.0, order)).collect()
 }
 
 impl Stencil {
@@ -68,7 +81,7 @@ impl Stencil {
             .unwrap_or(0)
     }
 
-    /// Applies it on the host to one field of shape `points`, with the solver's ghost points.
+    /// Applies it on the host to one field of shape `points`, reflected at its ends.
     pub fn apply(&self, field: &[f64], points: &[usize], boundaries: Boundaries) -> Vec<f64> {
         if self.differences.is_empty() {
             return field.to_vec();
@@ -109,6 +122,6 @@ fn ghost(index: isize, extent: isize, boundary: Boundary) -> [(isize, f64); 2] {
     match boundary {
         Boundary::Periodic => [(index.rem_euclid(extent), 1.0), (wall, 0.0)],
         Boundary::ZeroFlux => [(mirrored, 1.0), (wall, 0.0)],
-        Boundary::Fixed => [(mirrored, -1.0), (wall, 2.0)],
+        _ => [(mirrored, -1.0), (wall, 2.0)],
     }
 }

@@ -1,20 +1,24 @@
 //! The parts that equations are made of.
 
 use itertools::Itertools;
-use ordered_float::OrderedFloat;
 
-use crate::data::AXIS_NAMES;
+use super::Sum;
 
-/// A field, or one of its derivatives in space.
+/// A variable, or one of its derivatives in space.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Factor {
-    /// The field's number.
+    /// The variable's number: a law's fields come first, and then its symbols.
     pub field: usize,
-    /// How often it is differentiated along x and along y.
-    pub orders: [usize; 2],
+    /// How often it is differentiated along x, y and z.
+    pub orders: [usize; 3],
 }
 
 impl Factor {
+    /// The variable itself.
+    pub fn plain(field: usize) -> Self {
+        Self { field, orders: [0; 3] }
+    }
+
     /// The order of the derivative over all axes.
     pub fn order(self) -> usize {
         self.orders.iter().sum()
@@ -23,18 +27,18 @@ impl Factor {
     /// As it is written in an equation: `u`, `u_xx`, `v_xy`.
     pub fn name(self, fields: &[String]) -> String {
         let axes: String =
-            AXIS_NAMES.iter().zip(self.orders).map(|(axis, n)| axis.repeat(n)).collect();
+            COORDINATES.iter().zip(self.orders).map(|(axis, n)| axis.repeat(n)).collect();
         let field = &fields[self.field];
         if axes.is_empty() { field.clone() } else { format!("{field}_{axes}") }
     }
 }
 
 /// The names of the coordinates, by their number in an [`Atom`].
-pub const COORDINATES: [&str; 3] = ["x", "y", "t"];
+pub const COORDINATES: [&str; 4] = ["x", "y", "z", "t"];
 /// The number of time among them.
-pub const TIME: usize = 2;
+pub const TIME: usize = 3;
 
-/// A function that an equation may call. Each has the same name in WGSL.
+/// A function that an equation may call. Division is a power.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[allow(missing_docs)]
 pub enum Function {
@@ -42,20 +46,45 @@ pub enum Function {
     Cos,
     Exp,
     Abs,
+    Sqrt,
+    Log,
+    Tanh,
+    Min,
+    Max,
+    Pow,
 }
 
 impl Function {
     /// All of them.
-    pub const ALL: [Self; 4] = [Self::Sin, Self::Cos, Self::Exp, Self::Abs];
+    pub const ALL: [Self; 10] = {
+        use Function::*;
+        [Sin, Cos, Exp, Abs, Sqrt, Log, Tanh, Min, Max, Pow]
+    };
 
     /// As it is written in an equation.
     pub fn name(self) -> &'static str {
-        ["sin", "cos", "exp", "abs"][self as usize]
+        ["sin", "cos", "exp", "abs", "sqrt", "log", "tanh", "min", "max", "pow"][self as usize]
     }
 
-    /// Its value at `x`.
-    pub fn at(self, x: f64) -> f64 {
-        [f64::sin, f64::cos, f64::exp, f64::abs][self as usize](x)
+    /// How many arguments it takes.
+    pub fn arity(self) -> usize {
+        if matches!(self, Self::Min | Self::Max | Self::Pow) { 2 } else { 1 }
+    }
+
+    /// Its value at these arguments.
+    pub fn at(self, x: &[f64]) -> f64 {
+        match self {
+            Self::Sin => x[0].sin(),
+            Self::Cos => x[0].cos(),
+            Self::Exp => x[0].exp(),
+            Self::Abs => x[0].abs(),
+            Self::Sqrt => x[0].sqrt(),
+            Self::Log => x[0].ln(),
+            Self::Tanh => x[0].tanh(),
+            Self::Min => x[0].min(x[1]),
+            Self::Max => x[0].max(x[1]),
+            Self::Pow => x[0].powf(x[1]),
+        }
     }
 }
 
@@ -64,30 +93,53 @@ impl Function {
 pub enum Atom {
     /// One of [`COORDINATES`].
     Coordinate(usize),
-    /// A function of a sum of monomials, each with its coefficient.
-    Call(Function, Vec<(Monomial, OrderedFloat<f64>)>),
-    /// A field or a derivative.
+    /// A function of its arguments.
+    Call(Function, Vec<Sum>),
+    /// A variable or a derivative.
     Factor(Factor),
+    /// A derivative of an expression, of these orders along each axis, in flux form.
+    Derivative([usize; 3], Sum),
+    /// The Laplacian of an expression, until the number of axes is known.
+    Laplace(Sum),
 }
 
 impl Atom {
-    fn name(&self, fields: &[String]) -> String {
+    fn name(&self, names: &[String]) -> String {
         match self {
             Self::Coordinate(axis) => COORDINATES[*axis].to_owned(),
-            Self::Factor(factor) => factor.name(fields),
-            Self::Call(function, sum) => {
-                let parts = sum.iter().map(|(monomial, value)| (monomial.name(fields), value.0));
-                let argument =
-                    write_sum(parts, |value| (value != 1.0).then(|| format!("{value:?}")));
-                format!("{}({argument})", function.name())
+            Self::Factor(factor) => factor.name(names),
+            Self::Call(function, arguments) => {
+                let arguments = arguments.iter().map(|sum| sum.text(names));
+                format!("{}({})", function.name(), arguments.format(", "))
             }
+            Self::Derivative(orders, sum) => {
+                let axes = (0..3).flat_map(|axis| vec![COORDINATES[axis]; orders[axis]]);
+                axes.fold(sum.text(names), |inner, axis| format!("d{axis}({inner})"))
+            }
+            Self::Laplace(sum) => format!("laplace({})", sum.text(names)),
+        }
+    }
+
+    /// The expressions within it.
+    pub(super) fn parts(&self) -> &[Sum] {
+        match self {
+            Self::Coordinate(_) | Self::Factor(_) => &[],
+            Self::Call(_, arguments) => arguments,
+            Self::Derivative(_, sum) | Self::Laplace(sum) => std::slice::from_ref(sum),
+        }
+    }
+
+    /// The derivatives that it takes along each axis, apart from any within it.
+    pub(super) fn orders(&self) -> [usize; 3] {
+        match self {
+            Self::Factor(Factor { orders, .. }) | Self::Derivative(orders, _) => *orders,
+            _ => [0; 3],
         }
     }
 
     /// One over each axis's `length`, once for each derivative along it.
     pub fn per_length(&self, length: &[f64]) -> f64 {
-        let Self::Factor(factor) = self else { return 1.0 };
-        factor.orders.iter().zip(length).map(|(&n, length)| length.powi(-(n as i32))).product()
+        self.orders().iter().zip(length).map(|(&n, length)| length.powi(-(n as i32))).product()
     }
 }
 
@@ -121,7 +173,9 @@ impl Monomial {
     /// The product of `atoms`, in any order and with repeats for powers.
     pub fn new(atoms: impl IntoIterator<Item = Atom>) -> Self {
         let rank = |atom: &Atom| match atom {
-            Atom::Factor(factor) => Some((factor.order(), factor.field, factor.orders[1])),
+            Atom::Factor(factor) => {
+                Some((factor.order(), factor.field, factor.orders[2], factor.orders[1]))
+            }
             _ => None,
         };
         Self(atoms.into_iter().sorted_by(|a, b| (rank(a), a).cmp(&(rank(b), b))).collect())
@@ -132,19 +186,17 @@ impl Monomial {
         &self.0
     }
 
-    /// The atoms and those within calls, each call after all that it needs.
+    /// The atoms and those within them, each after all that it needs.
     pub fn all_atoms(&self) -> Vec<&Atom> {
         let mut all = Vec::new();
         for atom in &self.0 {
-            if let Atom::Call(_, sum) = atom {
-                all.extend(sum.iter().flat_map(|(monomial, _)| monomial.all_atoms()));
-            }
+            all.extend(atom.parts().iter().flat_map(Sum::all_atoms));
             all.push(atom);
         }
         all
     }
 
-    /// The fields and derivatives that it reads, within calls too.
+    /// The fields and derivatives that it reads, at any depth.
     pub fn factors(&self) -> impl Iterator<Item = Factor> {
         self.all_atoms().into_iter().filter_map(|atom| match atom {
             Atom::Factor(factor) => Some(*factor),
@@ -164,36 +216,32 @@ impl Monomial {
         self.0.iter().dedup_with_count().map(power).join("*")
     }
 
-    /// Replaces each coordinate and factor by a multiple of another. Returns the new monomial and
-    /// the number that multiplies it.
-    pub fn substitute(&self, replace: &dyn Fn(&Atom) -> (Atom, f64)) -> (Self, f64) {
+    /// Replaces each atom by what `replace` makes of it, from the innermost on, and multiplies out.
+    pub fn substitute(&self, replace: &dyn Fn(Atom) -> Sum) -> Sum {
         let replaced = |atom: &Atom| {
-            let Atom::Call(function, sum) = atom else { return replace(atom) };
-            let sum = sum.iter().map(|(monomial, coefficient)| {
-                let (monomial, scale) = monomial.substitute(replace);
-                (monomial, coefficient * scale)
-            });
-            (Atom::Call(*function, sum.collect()), 1.0)
+            let mut parts = atom.parts().iter().map(|sum| sum.substitute(replace)).collect_vec();
+            replace(match atom {
+                Atom::Call(function, _) => Atom::Call(*function, parts),
+                Atom::Derivative(orders, _) => Atom::Derivative(*orders, parts.remove(0)),
+                Atom::Laplace(_) => Atom::Laplace(parts.remove(0)),
+                other => other.clone(),
+            })
         };
-        let (atoms, scales): (Vec<_>, Vec<f64>) = self.0.iter().map(replaced).unzip();
-        (Self::new(atoms), scales.iter().product())
+        self.0.iter().fold(Sum::constant(1.0), |product, atom| product.times(&replaced(atom)))
     }
 
-    /// Its value at `count` points, from the values there of its coordinates and factors.
+    /// Its value at `count` points, from the values there of all its atoms but calls.
     pub fn evaluate<'a>(&self, count: usize, values: &dyn Fn(&Atom) -> &'a [f64]) -> Vec<f64> {
         let mut product = vec![1.0; count];
         let mut multiply = |by: &[f64]| product.iter_mut().zip(by).for_each(|(p, v)| *p *= v);
         for atom in &self.0 {
-            let Atom::Call(function, sum) = atom else {
+            let Atom::Call(function, arguments) = atom else {
                 multiply(values(atom));
                 continue;
             };
-            let mut argument = vec![0.0; count];
-            for (monomial, coefficient) in sum {
-                let part = monomial.evaluate(count, values);
-                argument.iter_mut().zip(part).for_each(|(sum, v)| *sum += coefficient.0 * v);
-            }
-            multiply(&argument.into_iter().map(|x| function.at(x)).collect_vec());
+            let arguments = arguments.iter().map(|sum| sum.evaluate(count, values)).collect_vec();
+            let (first, last) = (&arguments[0], &arguments[arguments.len() - 1]);
+            multiply(&first.iter().zip(last).map(|(&a, &b)| function.at(&[a, b])).collect_vec());
         }
         product
     }

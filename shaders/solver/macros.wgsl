@@ -1,0 +1,27 @@
+// Runs its body for this invocation's share of `count` items, of which each workgroup takes a stretch.
+//
+// Lavapipe's loads cost twice as much under a mask, so in lockstep spare lanes repeat the last item.
+// A sum must then heed `is_own`.
+#macro for_each(item, count)
+    let {{ item }}_stretch = stretch_of({{ count }});
+    for (var first = {{ item }}_stretch.x; first < {{ item }}_stretch.y; first += TEAM) {
+        let is_own = first + lane < {{ item }}_stretch.y;
+        let {{ item }} = min(first + lane, {{ item }}_stretch.y - 1u);
+        if LOCKSTEP || is_own {
+{{ caller() | indent(4, true) }}
+        }
+    }
+#endmacro
+
+// Runs a statement on the bank of scratch that `slot` is in, which it calls @.
+#macro in_bank(banks, statement)
+#if banks > 1
+    switch slot.bank {
+#for bank in range(banks)
+        {{ "default" if loop.last else "case " ~ bank ~ "u" }}: { {{ statement | replace("@", bank | string) }} }
+#endfor
+    }
+#else
+    {{ statement | replace("@", "0") }}
+#endif
+#endmacro

@@ -1,0 +1,129 @@
+//! Writes the programs that `solver/machine.wgsl` runs, and runs them.
+//!
+//! A graph is scheduled into passes over the grid, a step's stages are strung together from those,
+//! and a program loops over steps. Its values are then given slots, and it is encoded as words.
+
+mod advance;
+mod code;
+mod implicit;
+mod operators;
+mod passes;
+mod record;
+mod replay;
+mod rounds;
+mod schedule;
+mod stages;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::space::Discretised;
+use super::time::Step;
+use super::{Argument, SolverSettings, Tableau};
+use crate::gpu::{Gpu, Tiling};
+use code::{Code, Program};
+pub(super) use record::Record;
+pub(super) use rounds::Run;
+
+/// A grid of more cells than this is shared by several workgroups, on a CPU adapter and on a GPU.
+const MOST_CELLS_ALONE: [usize; 2] = [100_000, 1 << 14];
+
+/// What a derivative is taken in, besides the state.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Wanted {
+    pub coefficients: bool,
+    pub arguments: Vec<Argument>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Task {
+    /// It may log its steps, and it may also lay the trail of their states.
+    Advance {
+        logs: bool,
+        lays_trail: bool,
+    },
+    Tangent(Wanted),
+    Adjoint(Wanted),
+}
+
+/// The invocations of a workgroup, and the workgroups of a job.
+#[derive(Clone, Copy)]
+pub(super) struct Workers {
+    pub team: usize,
+    pub crew: usize,
+}
+
+impl Workers {
+    /// They depend on the grid alone, so that a job's result does not depend on its batch.
+    pub fn new(gpu: &Gpu, cells: usize, crew: Option<usize>) -> Self {
+        let is_cpu = gpu.tiling() == Tiling::Registers;
+        let is_alone = cells <= MOST_CELLS_ALONE[usize::from(!is_cpu)];
+        let (team, many) = match is_cpu {
+            true => (gpu.lanes(), (cells >> 14).max(32)),
+            false => {
+                (cells.div_ceil(2).next_power_of_two().clamp(32, 256), (cells >> 10).min(2048))
+            }
+        };
+        Self { team, crew: crew.unwrap_or(if is_alone { 1 } else { many }) }
+    }
+}
+
+/// A discretised law with its method.
+pub(super) struct Machine {
+    pub gpu: Gpu,
+    pub system: Discretised,
+    pub record: Record,
+    pub settings: SolverSettings,
+    pub tableau: &'static Tableau,
+    steps: Vec<Step>,
+    workers: Workers,
+    programs: RefCell<HashMap<Task, Rc<Program>>>,
+}
+
+impl Machine {
+    pub fn new(
+        gpu: &Gpu,
+        system: Discretised,
+        terms: usize,
+        (tableau, workers): (&'static Tableau, Workers),
+        settings: &SolverSettings,
+    ) -> Self {
+        Self {
+            gpu: gpu.clone(),
+            record: Record::new(&system, terms),
+            steps: Step::variants(tableau, system.transform.is_some()),
+            settings: settings.clone(),
+            programs: RefCell::default(),
+            system,
+            tableau,
+            workers,
+        }
+    }
+
+    /// The numbers in a slot that hold one field's state.
+    fn state_size(&self) -> usize {
+        self.system.transform.as_ref().map_or(self.system.mesh.cells(), |own| 2 * own.modes())
+    }
+
+    fn program(&self, task: &Task) -> Result<Rc<Program>> {
+        if let Some(known) = self.programs.borrow().get(task) {
+            return Ok(known.clone());
+        }
+        let mut code = Code::new(self);
+        anyhow::ensure!(
+            !self.tableau.is_implicit() || matches!(task, Task::Advance { logs: false, .. }),
+            "derivatives need a solver that is not implicit"
+        );
+        match task {
+            &Task::Advance { logs, lays_trail } => code.advance(logs, lays_trail),
+            Task::Tangent(wanted) => code.tangent(wanted),
+            Task::Adjoint(wanted) => code.adjoint(wanted),
+        }
+        let program = Rc::new(code.finish(task)?);
+        self.programs.borrow_mut().insert(task.clone(), program.clone());
+        Ok(program)
+    }
+}

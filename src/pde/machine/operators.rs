@@ -1,0 +1,189 @@
+//! The instructions for a graph's linear operators, and their tables.
+
+use std::collections::HashMap;
+
+use indexmap::IndexSet;
+use itertools::{Itertools, iproduct};
+use rustfft::num_complex::Complex64;
+use serde_json::json;
+
+use super::code::Operand::{self, Data, Number, Slot};
+use super::code::{Code, NOTHING, Term, UNIT_WORK, Value};
+use crate::ops::butterfly;
+use crate::pde::space::{Correction, Id, Linear, Rows, Symbol, Transform};
+
+/// The rows of a dense matrix that are summed together, and the most entries that one instruction
+/// takes of each of those.
+const BLOCK: usize = 8;
+const MOST_ENTRIES: usize = 1 << 11;
+
+/// What has its tables already.
+#[derive(Default)]
+pub(super) struct Encoded {
+    pub constants: HashMap<Id, usize>,
+    corrections: HashMap<Correction, (Vec<Operand>, [usize; 2])>,
+    matrices: HashMap<(usize, bool), usize>,
+    /// By pass, and for the last by symbol.
+    factors: HashMap<(usize, Option<Symbol>), usize>,
+    /// The radix and direction of each complex pass.
+    butterflies: IndexSet<(usize, bool)>,
+}
+
+fn transposed(rows: Rows) -> Rows {
+    let mut columns = Rows::new();
+    for (row, entries) in rows {
+        for (column, weight) in entries {
+            columns.entry(column).or_default().insert(row, weight);
+        }
+    }
+    columns
+}
+
+fn butterfly_name((radix, is_inverse): (usize, bool)) -> String {
+    format!("{}_{radix}", if is_inverse { "inverse" } else { "forward" })
+}
+
+impl<'a> Code<'a> {
+    /// The operands of `correct_rows` after its slots, and its items and their work.
+    fn encode_rows(&mut self, correction: &Correction) -> (Vec<Operand>, [usize; 2]) {
+        let (mesh, axis) = (&self.machine.system.mesh, correction.difference.axis);
+        let rows = correction.difference.corrections(mesh, correction.side);
+        let rows = if correction.is_transposed { transposed(rows) } else { rows };
+        let others = rows
+            .iter()
+            .map(|(row, all)| all.iter().filter(|own| own.0 != row).collect_vec())
+            .collect_vec();
+        let width = others.iter().map(Vec::len).max().unwrap_or(0);
+        let entries = iproduct!(0..width, rows.keys().zip(&others))
+            .map(|(entry, (row, own))| own.get(entry).map_or((*row, 0.0), |own| (*own.0, *own.1)));
+        let (columns, weights): (Vec<usize>, Vec<f64>) = entries.unzip();
+        let places = self.data.len();
+        self.data.extend(rows.keys().chain(&columns).map(|&own| own as u32));
+        let weights =
+            self.table(weights.into_iter().chain(rows.values().map(|own| own.values().sum())));
+        let [lines, inner] = if mesh.masked.is_empty() {
+            [mesh.cells() / mesh.axes[axis].size, mesh.stride(axis)]
+        } else {
+            [1, 1]
+        };
+        let operands = [rows.len(), width, lines, inner]
+            .map(Number)
+            .into_iter()
+            .chain([Data(places), Number(weights)]);
+        (operands.collect(), [rows.len() * lines, UNIT_WORK * (width + 1)])
+    }
+
+    pub fn correct(&mut self, correction: &Correction, base: Value, x: Value) -> Value {
+        let known = self.encoded.corrections.get(correction).cloned();
+        let (operands, size) = known.unwrap_or_else(|| self.encode_rows(correction));
+        self.encoded.corrections.insert(correction.clone(), (operands.clone(), size));
+        let out = self.combine(&[Term::whole(base)]);
+        self.sweep("correct_rows", [vec![Slot(out), Slot(x)], operands].concat(), size);
+        out
+    }
+
+    fn multiply_lines(&mut self, axis: usize, key: (usize, bool), x: Value) -> Value {
+        let (mesh, out) = (&self.machine.system.mesh, self.value());
+        let (length, (matrix, is_transposed)) = (mesh.axes[axis].size, key);
+        let (blocks, entries) =
+            (length.div_ceil(BLOCK), &self.machine.system.graph.matrices[matrix]);
+        let entry = |(block, column, row): (usize, usize, usize)| match block * BLOCK + row {
+            row if row >= length => 0.0,
+            row if is_transposed => entries[column * length + row],
+            row => entries[row * length + column],
+        };
+        let known = self.encoded.matrices.get(&key).copied();
+        let table = known
+            .unwrap_or_else(|| self.table(iproduct!(0..blocks, 0..length, 0..BLOCK).map(entry)));
+        self.encoded.matrices.insert(key, table);
+        let at_once = (MOST_ENTRIES / length).max(1);
+        for first in (0..blocks).step_by(at_once) {
+            let end = blocks.min(first + at_once);
+            let numbers = [length, mesh.stride(axis), table, first, end].map(Number);
+            let size = [mesh.cells() / length, UNIT_WORK * (length + 1) * (end - first)];
+            self.sweep("multiply_lines", [&[Slot(out), Slot(x)], &numbers[..]].concat(), size);
+        }
+        out
+    }
+
+    pub fn complex_table(&mut self, values: &[Complex64]) -> usize {
+        self.table(values.iter().flat_map(|own| [own.re, own.im]))
+    }
+
+    fn transform(&self) -> &'a Transform {
+        self.machine.system.transform.as_ref().expect("the state is spectra")
+    }
+
+    /// What a pass multiplies by. An inverse pass conjugates its data, and so needs the table of the
+    /// forward pass whose transpose it is.
+    fn factors(&mut self, pass: usize, symbol: Symbol) -> usize {
+        let transform = self.transform();
+        let symbol = (pass + 1 == transform.passes.len()).then_some(symbol);
+        if pass > 0
+            && transform.passes[pass].rest == 1
+            && symbol.is_none_or(|own| own == Symbol::default())
+        {
+            return NOTHING;
+        }
+        let known = self.encoded.factors.get(&(pass, symbol)).copied();
+        let table = known.unwrap_or_else(|| {
+            self.complex_table(
+                &symbol.map_or_else(|| transform.twiddles(pass), |own| transform.symbol(own)),
+            )
+        });
+        self.encoded.factors.insert((pass, symbol), table);
+        table
+    }
+
+    fn fourier_pass(&mut self, pass: usize, symbol: Symbol, is_inverse: bool, x: Value) -> Value {
+        let (transform, mesh) = (self.transform(), &self.machine.system.mesh);
+        let (own, out) = (transform.passes[pass], self.value());
+        let mut operands = vec![Slot(out), Slot(x), Number(self.factors(pass, symbol))];
+        let work = UNIT_WORK * own.radix;
+        if pass == 0 {
+            self.sweep(
+                if is_inverse { "to_real" } else { "from_real" },
+                operands,
+                [mesh.cells() / own.radix, work],
+            );
+            return out;
+        }
+        let (inner, is_last) = (mesh.stride(own.axis), pass + 1 == transform.passes.len());
+        operands.extend([own.rest * inner, inner, if is_last { own.radix } else { 0 }].map(Number));
+        self.encoded.butterflies.insert((own.radix, is_inverse));
+        self.sweep(
+            &butterfly_name((own.radix, is_inverse)),
+            operands,
+            [transform.modes() / own.radix, work],
+        );
+        self.in_place();
+        out
+    }
+
+    pub fn apply(&mut self, operator: &Linear, x: Value) -> Value {
+        match *operator {
+            Linear::Dense { axis, matrix, is_transposed } => {
+                self.multiply_lines(axis, (matrix, is_transposed), x)
+            }
+            Linear::Forward(symbol) => (0..self.transform().passes.len())
+                .fold(x, |x, pass| self.fourier_pass(pass, symbol, false, x)),
+            Linear::Inverse(symbol) => (0..self.transform().passes.len())
+                .rev()
+                .fold(x, |x, pass| self.fourier_pass(pass, symbol.conjugate(), true, x)),
+        }
+    }
+
+    /// Adds what `fourier.wgsl` needs, if the state is spectra.
+    pub fn define_transform(&self, defines: &mut serde_json::Value) {
+        let (mesh, Some(transform)) = (&self.machine.system.mesh, &self.machine.system.transform)
+        else {
+            return;
+        };
+        let pass = |&own: &(usize, bool)| json!({ "name": butterfly_name(own), "butterfly": butterfly(own.0), "is_inverse": own.1 });
+        defines["spectral"] = true.into();
+        defines["spectrum"] = json!(mesh.in_three(1, |axis| transform.angles[axis].len()));
+        defines["first_axis"] = (3 - mesh.axes.len()).into();
+        defines["real_pass"] = butterfly(transform.passes[0].radix);
+        defines["complex_passes"] = self.encoded.butterflies.iter().map(pass).collect();
+    }
+}

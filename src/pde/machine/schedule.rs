@@ -1,0 +1,84 @@
+//! Turns nodes of a graph into instructions, in as few passes over the grid as their stencils allow.
+
+use std::collections::{BTreeMap, HashMap};
+
+use itertools::Itertools;
+
+use super::code::{Code, Term, Value};
+use crate::pde::space::{Id, Node};
+
+/// The nodes that are in slots already.
+pub(super) type Known = HashMap<Id, Value>;
+
+/// Whether it is an instruction of its own, and not part of a pass.
+fn stands_alone(node: &Node) -> bool {
+    matches!(node, Node::Linear(..) | Node::Corrected(..) | Node::Spectra(_))
+}
+
+impl Code<'_> {
+    /// Puts `wanted` into slots as they are `at` this share of the step, and adds each of `sums` over
+    /// the grid to the gradient of its scalar. All that it stores on the way becomes `known`.
+    pub fn evaluate(
+        &mut self,
+        wanted: &[Id],
+        sums: &[(usize, Id)],
+        known: &mut Known,
+        at: f64,
+    ) -> Vec<Value> {
+        // A pass would fill only as much of a slot as a field takes, and a spectrum takes more.
+        if let Some(&zero) =
+            wanted.iter().find(|own| self.graph.is_zero(**own) && !known.contains_key(own))
+        {
+            known.insert(zero, self.combine(&[]));
+        }
+        let all = wanted.iter().copied().chain(sums.iter().map(|own| own.1)).collect_vec();
+        let mut order = self.graph.needed_by(&all, |own| known.contains_key(&own));
+        order.retain(|own| !known.contains_key(own));
+
+        // A node's level is the first pass that can use it. A stencil must wait a pass for what it reads.
+        let (mut levels, mut stored) = (HashMap::<Id, usize>::new(), wanted.to_vec());
+        for &id in &order {
+            let node = &self.graph[id];
+            let reads_slots = stands_alone(node) || matches!(node, Node::Stencil(..));
+            let level = |own: &Id| {
+                levels.get(own).map_or(0, |level| {
+                    level + usize::from(reads_slots && !stands_alone(&self.graph[*own]))
+                })
+            };
+            levels.insert(id, node.arguments().iter().map(level).max().unwrap_or(0));
+            stored.extend(node.arguments().into_iter().filter(|_| reads_slots));
+        }
+        let mut plan = BTreeMap::<usize, (Vec<Id>, Vec<Id>, Vec<(usize, Id)>)>::new();
+        for &id in &order {
+            let (alone, in_pass, _) = plan.entry(levels[&id]).or_default();
+            if stands_alone(&self.graph[id]) {
+                alone.push(id);
+            } else if stored.contains(&id) {
+                in_pass.push(id);
+            }
+        }
+        sums.iter().for_each(|own| {
+            plan.entry(*levels.get(&own.1).unwrap_or(&0)).or_default().2.push(*own)
+        });
+
+        for (alone, in_pass, sums) in plan.into_values() {
+            for id in alone {
+                let value = match self.graph[id].clone() {
+                    Node::Linear(operator, x) => self.apply(&operator, known[&x]),
+                    Node::Corrected(correction, base, x) => {
+                        self.correct(&correction, known[&base], known[&x])
+                    }
+                    other => self.combine(
+                        &other.arguments().iter().map(|own| Term::whole(known[own])).collect_vec(),
+                    ),
+                };
+                known.insert(id, value);
+            }
+            if !in_pass.is_empty() || !sums.is_empty() {
+                let values = self.pass(&in_pass, &sums, known, at);
+                known.extend(in_pass.into_iter().zip(values));
+            }
+        }
+        wanted.iter().map(|own| known[own]).collect()
+    }
+}
