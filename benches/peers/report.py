@@ -18,9 +18,13 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
-PARTS = ["selftest", "bench", "burn", "diffrax", "default", "strict", "compiled", "sampling"]
+PARTS = "selftest bench burn diffrax solvers default strict compiled sampling".split()
 LIMIT_SECONDS = 900
 SYSTEMS = ["burgers", "shallow-water", "navier-stokes"]
+SOLVES = [
+    *(f"solve-{way}{name}" for name in ["kuramoto-sivashinsky", "vorticity"] for way in ["", "grad-"]),
+    "solve-bounded",
+]
 
 PRODUCTS = [
     "matmul-1024x576x1024",
@@ -75,6 +79,9 @@ def jobs(program: str, adapter: Any, burn: str | None) -> Iterator[tuple[str, li
     yield "default", script("torch_cases.py", "default", *operations)
     yield bench(*solves)
     yield "diffrax", script("diffrax_cases.py", program, *solves)
+    for solve in SOLVES:
+        yield bench(solve)
+        yield "solvers", script("solver_cases.py", program, solve)
     if burn:
         yield "burn", [burn, *products]
     if usual:

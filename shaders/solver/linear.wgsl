@@ -1,51 +1,43 @@
 // The instructions that are linear in slots, and the sums over them.
 #from "solver/macros.wgsl" import for_each
 
-// What a term's weight may be multiplied by: see `Register` in the host's code.
-fn register_value(control: Control, number: u32) -> real {
-    switch number {
-        case 0u: { return real(1.0); }
-        case 1u: { return control.h; }
-        case 2u: { return select(real(), 1.0 / control.h, control.h > 0.0); }
-        case 3u: { return control.alpha; }
-        case 4u: { return control.omega; }
-        case 5u: { return control.beta; }
-        default: { return control.beta * control.omega; }
-    }
+// What a term's weight may be multiplied by, in the order of `Register` in the host's code.
+fn registers(control: Control) -> array<real, 7> {
+    let per_step = select(real(), 1.0 / control.h, control.h > 0.0);
+    return array(real(1.0), control.h, per_step, control.alpha, control.omega, control.beta, control.beta * control.omega);
 }
 
-// out = the sum of terms. Each is a slot, its weight, a register and a slot of complex factors, which
-// the last operand conjugates. They come with the small ones first, so a state is rounded only once.
-fn combine_slots(control: Control) {
+// out = the sum of terms. The operands of each are a slot and its weight, and then any slot of complex
+// factors. Its kind says what multiplies the weight, and whether there are factors (1) or their
+// conjugates (-1). The small terms come first, so that a state is rounded only once.
+#for name, terms in combinations | items
+fn {{ name }}(control: Control) {
     let out = slot_at(control, 0u);
-    #call for_each("run", "(STATE_SIZE + " ~ (2 * run - 1) ~ "u) / " ~ (2 * run) ~ "u")
-#for i in range(run)
-        var sum{{ i }} = vec2<real>();
-#endfor
-        for (var term = 1u; term < operand_count(control); term += 5u) {
-            let source = slot_at(control, term);
-            let weight = tables[operand(control, term + 1u)] * register_value(control, operand(control, term + 2u));
-#for i in range(run)
-            var x{{ i }} = fetch_pair(source, {{ run }}u * run + {{ i }}u);
-#endfor
-#if spectral
-            if operand(control, term + 3u) != NOTHING {
-                let factors = slot_at(control, term + 3u);
-                let turn = vec2<real>(1.0, 1.0 - 2.0 * real(operand(control, term + 4u)));
-#for i in range(run)
-                x{{ i }} = times(turn * fetch_pair(factors, {{ run }}u * run + {{ i }}u), x{{ i }});
-#endfor
-            }
+#for register, turn in terms
+#set i = loop.index0
+    let source{{ i }} = slot_at(control, {{ 3 * i + 1 }}u);
+    let weight{{ i }} = tables[operand(control, {{ 3 * i + 2 }}u)] * registers(control)[{{ register }}];
+#if turn
+    let factors{{ i }} = slot_at(control, {{ 3 * i + 3 }}u);
 #endif
-#for i in range(run)
-            sum{{ i }} += weight * x{{ i }};
 #endfor
-        }
-#for i in range(run)
-        store_pair(out, {{ run }}u * run + {{ i }}u, sum{{ i }});
+    #call for_each("run", "(STATE_SIZE + " ~ (2 * run - 1) ~ "u) / " ~ (2 * run) ~ "u")
+#for j in range(run)
+#set at = run ~ "u * run + " ~ j ~ "u"
+        var sum{{ j }} = vec2<real>();
+#for register, turn in terms
+#set i = loop.index0
+#if turn
+        sum{{ j }} += weight{{ i }} * times(vec2<real>(1.0, {{ turn }}.0) * fetch_pair(factors{{ i }}, {{ at }}), fetch_pair(source{{ i }}, {{ at }}));
+#else
+        sum{{ j }} += weight{{ i }} * fetch_pair(source{{ i }}, {{ at }});
+#endif
+#endfor
+        store_pair(out, {{ at }}, sum{{ j }});
 #endfor
     #endcall
 }
+#endfor
 
 // Adds to `out` the few rows in which an operator differs from its stencil: those near ends and walls.
 // There are `count` on each of `lines` lines, whose points are `inner` apart. Each has `width` entries,
@@ -117,6 +109,7 @@ fn measure(before: Control) -> Control {
         sums += vec4(dot(a, a), dot(a, b), dot(size, size), dot(scaled, scaled));
     #endcall
     let total = team_total(lane, sums);
+    meet();
 #if crew > 1
     if lane == 0u {
         let first = 2u * (params.parity * CREW + member);

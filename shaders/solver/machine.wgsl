@@ -7,6 +7,7 @@
 // All that a job knows between instructions is in its slots and its Control, so it can stop at any.
 #include "prelude.wgsl"
 #include "pairs.wgsl"
+#from "solver/macros.wgsl" import choose
 
 struct Params {
     first_group: u32,
@@ -61,6 +62,12 @@ fn operand_count(control: Control) -> u32 {
     return program[control.at + 1u] - 3u;
 }
 
+fn meet() {
+#if not lockstep
+    storageBarrier();
+#endif
+}
+
 alias Summand = vec4<real>;
 #set steers = not lockstep
 #include "team.wgsl"
@@ -84,7 +91,7 @@ var<workgroup> shared_control: Control;
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) index: u32) {
     let own_job = group_index(group) / CREW;
     job = own_job;
-    member = group_index(group) % CREW;
+    member = {{ "group_index(group) % CREW" if crew > 1 else "0u" }};
     lane = index;
 #if lockstep
     var control = controls[params.parity * params.jobs + own_job].control;
@@ -102,20 +109,33 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     control.round = params.round;
 
     var spent = 0u;
+#if resident
+#include "solver/resident.wgsl"
+#else
     while control.status == RUNNING && spent < params.budget {
-        control.at = control.next;
-        control.next += program[control.at + 1u];
-        spent += program[control.at + 2u];
-        switch program[control.at] {
-#for kind in kinds
-            case {{ loop.index0 }}u: { {{ "control = " if kind in steering }}{{ kind }}(control); }
-#endfor
-            default: {}
-        }
-#if crew == 1 and not lockstep
-        storageBarrier();
+        // Sweeps have a loop of their own, since lavapipe pays at each turn for all that a loop changes.
+        var at = control.next;
+        while program[at] < {{ sweeps | length }}u && spent < params.budget {
+            var now = control;
+            now.at = at;
+            let kind = program[at];
+{{ choose(sweeps, 0, "@(now);") | indent(12, true) }}
+            spent += program[at + 2u];
+            at += program[at + 1u];
+#if crew == 1
+            meet();
 #endif
+        }
+        control.next = at;
+        if spent < params.budget {
+            control.at = at;
+            control.next += program[at + 1u];
+            spent += program[at + 2u];
+            let kind = program[at];
+{{ choose(steering, sweeps | length, "control = @(control);") | indent(12, true) }}
+        }
     }
+#endif
 
     add_scalar_gradients();
     if lane == 0u && member == 0u {

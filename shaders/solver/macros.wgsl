@@ -13,6 +13,21 @@
     }
 #endmacro
 
+// Runs a statement with @ as the one of `names` whose number, counted from `first`, is `kind`. Lavapipe
+// would try a switch's cases one by one.
+#macro choose(names, first, statement)
+#if names | length == 1
+{{ statement | replace("@", names[0]) }}
+#else
+#set half = names | length // 2
+if kind < {{ first + half }}u {
+{{ choose(names[:half], first, statement) | trim | indent(4, true) }}
+} else {
+{{ choose(names[half:], first + half, statement) | trim | indent(4, true) }}
+}
+#endif
+#endmacro
+
 // Runs a statement on the bank of scratch that `slot` is in, which it calls @.
 #macro in_bank(banks, statement)
 #if banks > 1

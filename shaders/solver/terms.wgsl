@@ -11,6 +11,17 @@ alias Strip = {{ "real" if strip == 1 else "vec" ~ strip ~ "<real>" }};
 // What one load moves.
 const WORD = {{ word }}u;
 #set width = "_pair" if word == 2 else ""
+#set parts = [""] if strip == 1 else [".x", ".y", ".z", ".w"][:strip]
+
+fn fetch_strip(slot: Slot, item: u32) -> Strip {
+    return Strip({% for i in range(strip // word) %}fetch{{ width }}(slot, item * (STRIP / WORD) + {{ i }}u), {% endfor %});
+}
+
+fn store_strip(slot: Slot, item: u32, strip: Strip) {
+#for i in range(strip // word)
+    store{{ width }}(slot, item * (STRIP / WORD) + {{ i }}u, strip{{ [".xy", ".zw"][i] if word == 2 else parts[i] }});
+#endfor
+}
 
 fn wrapped(index: u32, size: u32) -> u32 {
     return min(index, index - size);
@@ -45,15 +56,50 @@ fn add_scalar_gradients() {
 #endfor
 }
 
-#set parts = [""] if strip == 1 else [".x", ".y", ".z", ".w"][:strip]
 #set in_f32 = {"sin": "sine", "cos": "cosine", "exp": "exp", "log": "log", "tanh": "hyperbolic_tangent"}
 #for pass in passes
-// The first operand is how far into the step this is, and the others are slots.
-fn pass{{ loop.index0 }}(control: Control) {
-    let phase = (real(control.tick) + tables[operand(control, 0u)] * real(control.ticks)) / real(TICKS);
+#set number = loop.index0
+#set results = pass.stores | length
+// What a pass makes of the words around one strip, `at` this share of the step.
+fn strips{{ number }}(control: Control, at: real, place: vec3<u32>, is_own: bool{% for load in pass.loads %}, w{{ loop.index0 }}: {{ "vec2<real>" if word == 2 else "real" }}{% endfor %}) -> array<Strip, {{ [results, 1] | max }}> {
+    let phase = (real(control.tick) + at * real(control.ticks)) / real(TICKS);
     let length = interval(control).y;
     let time = interval(control).x + phase * length;
-#for slot in range(pass.slots)
+#for op, x in pass.steps
+#set v = "let v" ~ loop.index0 ~ " ="
+#if op == "tap"
+    {{ v }} Strip({% for load, part in x %}w{{ load }}{{ [".x", ".y"][part] if word == 2 }}, {% endfor %});
+#elif op == "stencil"
+    {{ v }} {% for weight, to, from in x %}{{ " + " if not loop.first }}{{ weight }} * {{ "v" ~ to if from is none else "strip_difference(v" ~ to ~ ", v" ~ from ~ ")" }}{% endfor %};
+#elif op == "constant"
+    {{ v }} Strip(tables[{{ x }}]);
+#elif op == "scalar"
+    {{ v }} Strip(given[job * params.given_size + {{ "params.seeds + " if x[1] }}{{ x[0] }}u]);
+#elif op == "clock"
+    {{ v }} Strip({{ x }});
+#elif op == "index"
+    {{ v }} Strip({% for i in range(strip) %}real({{ "place[" ~ x ~ "]" if x < 2 else "place.z * WORD + " ~ i ~ "u" }}), {% endfor %});
+#elif op in ["+", "-", "*", "/"]
+    {{ v }} v{{ x[0] }} {{ op }} v{{ x[1] }};
+#elif op == "select"
+    {{ v }} select(v{{ x[2] }}, v{{ x[1] }}, v{{ x[0] }} > Strip());
+#elif op in in_f32
+    {{ v }} Strip({% for part in parts %}real({{ in_f32[op] }}(f32(v{{ x[0] }}{{ part }}))), {% endfor %});
+#else
+    {{ v }} {{ op }}({% for argument in x %}v{{ argument }}, {% endfor %});
+#endif
+#endfor
+#for scalar, value in pass.sums
+    scalar_gradient{{ scalar }} += select(real(), {% for part in parts %}{{ " + " if not loop.first }}v{{ value }}{{ part }}{% endfor %}, is_own);
+#endfor
+    return array({% for value in pass.stores %}v{{ value }}, {% else %}Strip(){% endfor %});
+}
+
+#if not resident
+// The first operand is `at`, and the others are slots: those that it reads, and then those that it writes.
+fn pass{{ number }}(control: Control) {
+    let at = tables[operand(control, 0u)];
+#for slot in range(pass.sources + results)
     let slot{{ slot }} = slot_at(control, {{ slot + 1 }}u);
 #endfor
     #call for_each("item", "CELLS / STRIP")
@@ -61,38 +107,11 @@ fn pass{{ loop.index0 }}(control: Control) {
 #for slot, offset in pass.loads
         let w{{ loop.index0 }} = fetch{{ width }}(slot{{ slot }}, beside(place, vec3<u32>({{ offset | join(", ") }})));
 #endfor
-#for op, x in pass.steps
-#set v = "let v" ~ loop.index0 ~ " ="
-#if op == "tap"
-        {{ v }} Strip({% for load, part in x %}w{{ load }}{{ [".x", ".y"][part] if word == 2 }}, {% endfor %});
-#elif op == "stencil"
-        {{ v }} {% for weight, to, from in x %}{{ " + " if not loop.first }}{{ weight }} * {{ "v" ~ to if from is none else "strip_difference(v" ~ to ~ ", v" ~ from ~ ")" }}{% endfor %};
-#elif op == "constant"
-        {{ v }} Strip(tables[{{ x }}]);
-#elif op == "scalar"
-        {{ v }} Strip(given[job * params.given_size + {{ "params.seeds + " if x[1] }}{{ x[0] }}u]);
-#elif op == "clock"
-        {{ v }} Strip({{ x }});
-#elif op == "index"
-        {{ v }} Strip({% for i in range(strip) %}real({{ "place[" ~ x ~ "]" if x < 2 else "place.z * WORD + " ~ i ~ "u" }}), {% endfor %});
-#elif op in ["+", "-", "*", "/"]
-        {{ v }} v{{ x[0] }} {{ op }} v{{ x[1] }};
-#elif op == "select"
-        {{ v }} select(v{{ x[2] }}, v{{ x[1] }}, v{{ x[0] }} > Strip());
-#elif op in in_f32
-        {{ v }} Strip({% for part in parts %}real({{ in_f32[op] }}(f32(v{{ x[0] }}{{ part }}))), {% endfor %});
-#else
-        {{ v }} {{ op }}({% for argument in x %}v{{ argument }}, {% endfor %});
-#endif
-#endfor
-#for slot, value in pass.stores
-#for i in range(strip // word)
-        store{{ width }}(slot{{ slot }}, item * (STRIP / WORD) + {{ i }}u, v{{ value }}{{ [".xy", ".zw"][i] if word == 2 else parts[i] }});
-#endfor
-#endfor
-#for scalar, value in pass.sums
-        scalar_gradient{{ scalar }} += select(real(), {% for part in parts %}{{ " + " if not loop.first }}v{{ value }}{{ part }}{% endfor %}, is_own);
+        let made = strips{{ number }}(control, at, place, is_own{% for load in pass.loads %}, w{{ loop.index0 }}{% endfor %});
+#for result in range(results)
+        store_strip(slot{{ pass.sources + result }}, item, made[{{ result }}]);
 #endfor
     #endcall
 }
+#endif
 #endfor

@@ -3,6 +3,7 @@
 mod ceilings;
 mod names;
 mod operations;
+mod solves;
 mod standalone;
 mod steps;
 
@@ -66,6 +67,9 @@ pub struct Timing {
     /// The greater of the two rates, each as a share of its ceiling.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub share_of_ceiling: Option<f64>,
+    /// For a solve, its relative L2 distance from one with far finer steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub relative_error: Option<f64>,
 }
 
 /// What [`bench_with`] returns.
@@ -87,6 +91,7 @@ struct Workload {
     call: Box<dyn FnMut(Stopwatch<'_>) -> Result<()>>,
     operations: Option<usize>,
     bytes: Option<usize>,
+    error: Option<f64>,
 }
 
 impl Workload {
@@ -136,6 +141,7 @@ impl Workload {
             gflops,
             gbps,
             share_of_ceiling: shares.into_iter().flatten().reduce(f64::max),
+            relative_error: self.error,
         })
     }
 }

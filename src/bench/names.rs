@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use super::operations::Operation;
+use super::solves::Problem;
 use super::{Workload, steps};
 use crate::diffusion::Preset;
 use crate::gpu::Gpu;
@@ -24,6 +25,11 @@ pub(super) const USUAL: &[&str] = &[
     "lookahead-grad-burgers",
     "lookahead-grad-shallow-water",
     "lookahead-grad-navier-stokes",
+    "solve-kuramoto-sivashinsky",
+    "solve-grad-kuramoto-sivashinsky",
+    "solve-vorticity",
+    "solve-grad-vorticity",
+    "solve-bounded",
     "train-step-small",
     "ladder-naive-512x512x512",
     "ladder-coalesced-512x512x512",
@@ -38,6 +44,8 @@ matmul-MxKxN, conv1d-NxCxW, conv2d-NxCxHxW, conv3d-NxCxDxHxW, attention-NxHEADSx
 group-norm-NxCxHxW, layer-norm-NxROWSxC, fft-NxHxWxC, add-SIZE, gelu-SIZE and sum-ROWSxCOLUMNS, \
 each perhaps with -backward, -input-gradient or -weight-gradient before its sizes; \
 ladder-RUNG-MxKxN; lookahead-grad-SYSTEM-N; \
+solve-PROBLEM-NxPOINTSxDIGITS and solve-grad-..., where PROBLEM is kuramoto-sivashinsky, vorticity or \
+bounded, or for four equal steps fourier-plane, fourier-volume, stencil-plane or stencil-volume; \
 train-step-small-N, train-step-paper-line-N, train-step-paper-plane-N, train-step-dit-s-NxTOKENS \
 and train-step-dit-b-NxTOKENS";
 
@@ -87,6 +95,12 @@ pub(super) fn parse(name: &str) -> Option<Prepare> {
         let samples =
             sizes.first().copied().unwrap_or(if system == System::Burgers { 32 } else { 2 });
         return Some(Box::new(move |gpu| steps::look_ahead(gpu, system, samples)));
+    }
+    if let Some(name) = head.strip_prefix("solve-") {
+        let has_gradient = name.starts_with("grad-");
+        let problem =
+            Problem::named(name.trim_start_matches("grad-")).filter(|_| sizes.len() <= 3)?;
+        return Some(Box::new(move |gpu| problem.prepare(gpu, &sizes, has_gradient)));
     }
     if let Some(network) = head.strip_prefix("train-step-") {
         let unet = |preset, system, samples| -> Prepare {

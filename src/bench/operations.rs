@@ -236,7 +236,12 @@ impl Operation {
                 Ok(())
             })
         };
-        Ok(Workload { call: Box::new(call), operations: products, bytes: Some(4 * values) })
+        Ok(Workload {
+            call: Box::new(call),
+            operations: products,
+            bytes: Some(4 * values),
+            error: None,
+        })
     }
 
     fn check_value(&self, inputs: &[Tensor], output: &Tensor) -> Result<()> {

@@ -148,6 +148,7 @@ pub fn bench_shader(
 
     let ours = rival.map(|(workload, _)| workload);
     let theirs = Workload {
+        error: None,
         operations: ours.as_ref().and_then(|case| case.operations).or(setup.operations),
         bytes: ours.as_ref().map_or(Some(buffers.iter().map(Buffer::bytes).sum()), |own| own.bytes),
         call: Box::new(move |time| {

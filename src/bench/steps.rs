@@ -39,7 +39,7 @@ pub(super) fn look_ahead(gpu: &Gpu, system: System, samples: usize) -> Result<Wo
     let ratio = (gradient * noise).sum().item()? / (2.0 * loss.item()?);
     ensure!((ratio - 1.0).abs() <= 0.02, "the gradient is {ratio} times what the loss implies");
     let call = move |time: Stopwatch<'_>| time(&mut || evaluate().map(drop));
-    Ok(Workload { call: Box::new(call), operations: None, bytes: None })
+    Ok(Workload { call: Box::new(call), operations: None, bytes: None, error: None })
 }
 
 type Loss = Box<dyn Fn(&[Tensor], &Tensor, &Random) -> Tensor>;
@@ -127,5 +127,5 @@ fn training(objective: Resident, weights: Vec<Tensor>, forward_work: f64) -> Res
             stepper.step(&objective, Batch { samples: &batch, seed: 0, step }, RATE)
         })
     };
-    Ok(Workload { call: Box::new(call), operations, bytes: None })
+    Ok(Workload { call: Box::new(call), operations, bytes: None, error: None })
 }

@@ -104,7 +104,8 @@ impl Solver {
         } else {
             4
         };
-        let mesh = Mesh::new(law, grid, masked, law.has_faces(), strip);
+        let workers = Workers::new(gpu, grid.points().iter().product(), settings.crew);
+        let mesh = Mesh::new(law, grid, masked, law.has_faces(), [strip, workers.team]);
         let has_potential = law.symbols.iter().any(|own| matches!(own.role, Role::Potential(_)));
         let may_be_spectra = mesh.masked.is_empty()
             && mesh.axes.iter().all(|own| own.is_periodic && has_transform(own.points))
@@ -117,7 +118,6 @@ impl Solver {
              mask; leave the choice of the solver open",
             settings.method
         );
-        let workers = Workers::new(gpu, mesh.cells(), settings.crew);
         let is_spectral =
             may_be_spectra && (tableau.is_exponential() || law.scheme != Scheme::Central);
         let transform =

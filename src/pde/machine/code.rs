@@ -1,18 +1,16 @@
-//! A program while it is written: instructions on values, which are then given slots and encoded.
+//! A program while it is written: instructions on values.
 
 use std::collections::{BTreeSet, HashMap};
 
-use anyhow::{Result, ensure};
 use indexmap::IndexSet;
-use itertools::Itertools;
-use serde_json::json;
 
+use super::Machine;
 use super::operators::Encoded;
-use super::{Machine, Task};
-use crate::gpu::{Shader, Tiling};
+use super::passes::Description;
+use crate::gpu::Tiling;
 use crate::pde::space::Graph;
 use crate::pde::time::Register;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::DType;
 
 /// The operations that an invocation does for one unit of an instruction's cost.
 pub(super) const UNIT_WORK: usize = 32;
@@ -21,11 +19,11 @@ pub(super) const NOTHING: usize = u32::MAX as usize;
 
 /// One field's worth of numbers. It has a slot from its first use to its last, or if kept for ever.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Value(usize);
+pub(super) struct Value(pub usize);
 
 /// A place in the program.
 #[derive(Clone, Copy)]
-pub(super) struct Label(usize);
+pub(super) struct Label(pub usize);
 
 #[derive(Clone, Copy)]
 pub(super) enum Operand {
@@ -59,29 +57,36 @@ impl Term {
     }
 }
 
-struct Instruction {
+pub(super) struct Instruction {
     /// The name of its function in the shader.
-    kind: String,
-    operands: Vec<Operand>,
-    cost: usize,
+    pub kind: String,
+    pub operands: Vec<Operand>,
+    pub cost: usize,
     /// Whether its first operand may have the slot of another that is used for the last time.
-    works_in_place: bool,
-    /// Whether it only copies its second operand to its first.
-    is_copy: bool,
+    pub works_in_place: bool,
+    pub form: Form,
+}
+
+pub(super) enum Form {
+    Combination(Vec<Term>),
+    Pass(usize, f64),
+    Other,
 }
 
 pub(super) struct Code<'a> {
     pub machine: &'a Machine,
     /// The system's, with any derivatives.
     pub graph: Graph,
-    instructions: Vec<Instruction>,
-    are_kept: Vec<bool>,
-    labels: Vec<usize>,
+    pub instructions: Vec<Instruction>,
+    pub are_kept: Vec<bool>,
+    pub labels: Vec<usize>,
     pub tables: Vec<f64>,
     numbers: HashMap<u64, usize>,
     pub data: Vec<u32>,
-    steering: BTreeSet<&'static str>,
-    pub passes: IndexSet<serde_json::Value>,
+    pub steering: BTreeSet<&'static str>,
+    /// For each term of each kind of combination, its register and whether it has factors.
+    pub combinations: IndexSet<Vec<(usize, i32)>>,
+    pub passes: IndexSet<Description>,
     /// The scalars whose gradient some pass adds to.
     pub summed: BTreeSet<usize>,
     pub encoded: Encoded,
@@ -89,48 +94,23 @@ pub(super) struct Code<'a> {
     parts: Option<Value>,
 }
 
-/// A program on the device.
-pub(super) struct Program {
-    pub shader: Shader,
-    pub words: Tensor,
-    pub tables: Tensor,
-    /// The banks of scratch, and the numbers that one job has in each.
-    pub banks: usize,
-    pub bank_size: usize,
-    pub has_sums: bool,
-    pub dearest: usize,
-}
-
 impl<'a> Code<'a> {
     pub fn new(machine: &'a Machine) -> Self {
-        let (
-            instructions,
-            are_kept,
-            labels,
-            tables,
-            numbers,
-            data,
-            steering,
-            passes,
-            summed,
-            encoded,
-            parts,
-        ) = Default::default();
-        let graph = machine.system.graph.clone();
         Self {
             machine,
-            graph,
-            instructions,
-            are_kept,
-            labels,
-            tables,
-            numbers,
-            data,
-            steering,
-            passes,
-            summed,
-            encoded,
-            parts,
+            graph: machine.system.graph.clone(),
+            instructions: Vec::new(),
+            are_kept: Vec::new(),
+            labels: Vec::new(),
+            tables: Vec::new(),
+            numbers: HashMap::new(),
+            data: Vec::new(),
+            steering: BTreeSet::new(),
+            combinations: IndexSet::new(),
+            passes: IndexSet::new(),
+            summed: BTreeSet::new(),
+            encoded: Encoded::default(),
+            parts: None,
         }
     }
 
@@ -190,7 +170,7 @@ impl<'a> Code<'a> {
             operands,
             cost,
             works_in_place: false,
-            is_copy: false,
+            form: Form::Other,
         });
     }
 
@@ -209,7 +189,7 @@ impl<'a> Code<'a> {
             operands: operands.to_vec(),
             cost,
             works_in_place: false,
-            is_copy: false,
+            form: Form::Other,
         });
     }
 
@@ -218,37 +198,37 @@ impl<'a> Code<'a> {
     }
 
     /// The pairs that an invocation combines at once.
-    fn run(&self) -> usize {
-        if self.machine.gpu.tiling() == Tiling::Registers
-            && self.machine.state_size() >= 8 * self.machine.workers.team
-        {
-            4
-        } else {
-            1
-        }
+    pub fn run(&self) -> usize {
+        let is_long = self.machine.state_size() >= 64 * self.machine.workers.team;
+        if self.machine.gpu.tiling() == Tiling::Registers && is_long { 2 } else { 1 }
     }
 
     pub fn combine_into(&mut self, out: Value, terms: &[Term]) {
         let mut operands = vec![Operand::Slot(out)];
-        for &Term { value, weight, register, table } in terms {
-            let (table, is_conjugate) = table
-                .map_or((Operand::Number(NOTHING), false), |own| (Operand::Slot(own.0), own.1));
+        for &Term { value, weight, table, .. } in terms {
             operands.extend([
                 Operand::Slot(value),
                 self.number(weight),
-                Operand::Number(register as usize),
-                table,
-                Operand::Number(is_conjugate.into()),
+                table.map_or(Operand::Number(NOTHING), |own| Operand::Slot(own.0)),
             ]);
         }
+        let kind_of = |own: &Term| {
+            (own.register as usize, own.table.map_or(0, |own| if own.1 { -1 } else { 1 }))
+        };
+        let number = self.combinations.insert_full(terms.iter().map(kind_of).collect()).0;
         self.sweep(
-            "combine_slots",
+            &format!("combination{number}"),
             operands,
             [self.machine.state_size().div_ceil(2 * self.run()), UNIT_WORK * (terms.len() + 1)],
         );
         self.in_place();
-        let is_copy = matches!(terms, [own] if own.is_whole());
-        self.instructions.last_mut().expect("there is one").is_copy = is_copy;
+        self.instructions.last_mut().expect("there is one").form =
+            Form::Combination(terms.to_vec());
+    }
+
+    /// Says that the last instruction is this one of the passes, `at` this share of the step.
+    pub fn mark_pass(&mut self, number: usize, at: f64) {
+        self.instructions.last_mut().expect("there is one").form = Form::Pass(number, at);
     }
 
     pub fn combine(&mut self, terms: &[Term]) -> Value {
@@ -275,135 +255,6 @@ impl<'a> Code<'a> {
         parts.into_iter().for_each(|own| self.steer("gather_sums", &[Operand::Slot(own)]));
     }
 
-    /// The slot of each value, and how many there are. The one that was freed last is taken first,
-    /// since it is still in the cache.
-    fn allocate(&self) -> (HashMap<Value, usize>, usize) {
-        let values = |own: &Instruction| {
-            own.operands
-                .iter()
-                .filter_map(|own| if let Operand::Slot(own) = own { Some(*own) } else { None })
-                .unique()
-                .collect_vec()
-        };
-        let uses = self
-            .instructions
-            .iter()
-            .enumerate()
-            .flat_map(|(at, own)| values(own).into_iter().map(move |value| (value, at)));
-        let last: HashMap<Value, usize> = uses.collect();
-        let kept = (0..self.are_kept.len())
-            .filter(|&own| self.are_kept[own] && last.contains_key(&Value(own)));
-        let mut slots: HashMap<Value, usize> = kept.map(Value).zip(0..).collect();
-        let (mut count, mut free) = (slots.len(), Vec::new());
-        for (at, instruction) in self.instructions.iter().enumerate() {
-            let (old, new): (Vec<_>, Vec<_>) =
-                values(instruction).into_iter().partition(|own| slots.contains_key(own));
-            let ends = |own: &&Value| last[*own] == at && !self.are_kept[own.0];
-            let mut ended = old.iter().rev().filter(ends).map(|own| slots[own]).collect_vec();
-            if instruction.works_in_place {
-                free.append(&mut ended);
-            }
-            for value in &new {
-                slots.insert(*value, free.pop().unwrap_or_else(|| (count, count += 1).0));
-            }
-            free.extend(ended.into_iter().chain(new.iter().filter(ends).map(|own| slots[own])));
-        }
-        (slots, count)
-    }
-
-    fn encode(&self, slots: &HashMap<Value, usize>) -> (Vec<u32>, IndexSet<&str>) {
-        let is_idle = |own: &Instruction| {
-            own.is_copy
-                && matches!(own.operands[..2], [Operand::Slot(a), Operand::Slot(b)] if slots[&a] == slots[&b])
-        };
-        let mut starts = vec![0];
-        for own in &self.instructions {
-            starts.push(
-                starts[starts.len() - 1] + if is_idle(own) { 0 } else { 3 + own.operands.len() },
-            );
-        }
-        let kinds: IndexSet<&str> =
-            self.instructions.iter().map(|own| &*own.kind).sorted().collect();
-        let word = |operand: &Operand| match *operand {
-            Operand::Number(number) => number,
-            Operand::Slot(value) => slots[&value],
-            Operand::Jump(label) => starts[self.labels[label.0]],
-            Operand::Data(place) => starts[starts.len() - 1] + place,
-        };
-        let words = self.instructions.iter().filter(|own| !is_idle(own)).flat_map(|own| {
-            let kind = kinds.get_index_of(&*own.kind).expect("it is among them");
-            [kind, 3 + own.operands.len(), own.cost]
-                .into_iter()
-                .chain(own.operands.iter().map(word))
-        });
-        (words.map(|own| own as u32).chain(self.data.iter().copied()).collect(), kinds)
-    }
-
-    pub fn finish(self, task: &Task) -> Result<Program> {
-        let Machine { gpu, system, record, settings, workers, .. } = self.machine;
-        let (mesh, dtype, state_size) = (&system.mesh, settings.dtype, self.machine.state_size());
-        let (slots, count) = self.allocate();
-        let (words, kinds) = self.encode(&slots);
-        // An odd number of cache lines keeps the slots from competing for the same ones.
-        let slot_size = 16 * (state_size.max(mesh.cells()).max(8 * workers.crew).div_ceil(16) | 1);
-        let bank_slots = (gpu.max_binding() / (slot_size * dtype.bytes())).min(count);
-        let (has_pairs, banks) = (self.machine.has_pairs(), count.div_ceil(bank_slots.max(1)));
-        let others =
-            if *task == (Task::Advance { logs: false, lays_trail: false }) { 5 } else { 7 };
-        ensure!(
-            bank_slots > 0
-                && others + banks + usize::from(has_pairs) * (banks + 1) <= gpu.max_buffers()
-                && self.tables.len() * dtype.bytes() <= gpu.max_binding(),
-            "a grid of {} points is too large for {}; use a coarser one, or another device",
-            mesh.points(),
-            gpu.summary().name
-        );
-        let mut defines = json!({
-            "dtype": dtype,
-            "team": workers.team,
-            "crew": workers.crew,
-            "lockstep": gpu.runs_in_lockstep(),
-            "pairs": has_pairs,
-            "points": mesh.in_three(1, |axis| mesh.axes[axis].points),
-            "size": mesh.in_three(1, |axis| mesh.axes[axis].size),
-            "strip": mesh.strip,
-            "word": self.word(),
-            "run": self.run(),
-            "slot_size": slot_size,
-            "state_size": state_size,
-            "banks": banks,
-            // Programs that differ in their slots alone share a shader.
-            "bank_slots": if banks > 1 { Some(bank_slots) } else { None },
-            "fields": record.fields,
-            "scalars": record.scalars(),
-            "first_time": record.first_time(),
-            "time_size": record.time_size(),
-            "mean_weight": if system.transform.is_some() { 2.0 } else { 1.0 } / mesh.points() as f64,
-            "by_field": system.transform.is_some() || !settings.roundings.is_empty(),
-            "order": self.machine.tableau.error_order(),
-            "replays": !matches!(task, Task::Advance { .. }),
-            "kinds": kinds.iter().collect_vec(),
-            "steering": self.steering,
-            "passes": self.passes.iter().collect_vec(),
-            "summed": self.summed,
-        });
-        self.define_transform(&mut defines);
-        Ok(Program {
-            shader: Shader::new("solver/machine.wgsl", defines),
-            words: Tensor::from_bytes(
-                gpu,
-                &[words.len()],
-                DType::F32,
-                bytemuck::cast_slice(&words),
-            ),
-            tables: Tensor::from_f64(gpu, &[self.tables.len()], dtype, &self.tables),
-            bank_size: bank_slots * slot_size,
-            has_sums: !self.summed.is_empty(),
-            dearest: self.instructions.iter().map(|own| own.cost).max().unwrap_or(0),
-            banks,
-        })
-    }
-
     /// The numbers that a pass moves with one load.
     pub fn word(&self) -> usize {
         if self.machine.has_pairs() { self.machine.system.mesh.strip.min(2) } else { 1 }
@@ -411,7 +262,7 @@ impl<'a> Code<'a> {
 }
 
 impl Machine {
-    fn has_pairs(&self) -> bool {
+    pub(super) fn has_pairs(&self) -> bool {
         self.gpu.suits_lavapipe() && self.settings.dtype == DType::F32
     }
 }

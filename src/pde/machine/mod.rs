@@ -5,11 +5,13 @@
 
 mod advance;
 mod code;
+mod encoding;
 mod implicit;
 mod operators;
 mod passes;
 mod record;
 mod replay;
+mod resident;
 mod rounds;
 mod schedule;
 mod stages;
@@ -24,7 +26,8 @@ use super::space::Discretised;
 use super::time::Step;
 use super::{Argument, SolverSettings, Tableau};
 use crate::gpu::{Gpu, Tiling};
-use code::{Code, Program};
+use code::Code;
+use encoding::Program;
 pub(super) use record::Record;
 pub(super) use rounds::Run;
 

@@ -10,6 +10,16 @@ use super::code::{Code, Operand, Value};
 use super::schedule::Known;
 use crate::pde::space::{Id, Mesh, Node, Taps, Uniform};
 
+/// What the template takes. Stores and sums refer to steps, steps to loads, and loads to sources.
+#[derive(PartialEq, Eq, Hash, serde::Serialize)]
+pub(super) struct Description {
+    pub sources: usize,
+    pub loads: Vec<(usize, [usize; 3])>,
+    pub steps: Vec<(&'static str, Json)>,
+    stores: Vec<usize>,
+    sums: Vec<(usize, usize)>,
+}
+
 #[derive(Default)]
 struct Pass {
     /// The nodes that it reads from slots.
@@ -104,13 +114,13 @@ impl Code<'_> {
             steps.insert(id, step);
         }
         let values = outputs.iter().map(|_| self.value()).collect_vec();
-        let description = json!({
-            "slots": pass.sources.len() + outputs.len(),
-            "loads": pass.loads,
-            "steps": pass.steps,
-            "stores": (pass.sources.len()..).zip(outputs.iter().map(|own| steps[own])).collect_vec(),
-            "sums": sums.iter().map(|(scalar, own)| (scalar, steps[own])).collect_vec(),
-        });
+        let description = Description {
+            sources: pass.sources.len(),
+            loads: pass.loads.iter().copied().collect(),
+            steps: pass.steps.iter().cloned().collect(),
+            stores: outputs.iter().map(|own| steps[own]).collect(),
+            sums: sums.iter().map(|(scalar, own)| (*scalar, steps[own])).collect(),
+        };
         self.summed.extend(sums.iter().map(|own| own.0));
         let slots = pass
             .sources
@@ -122,6 +132,7 @@ impl Code<'_> {
         let work = 8 * pass.loads.len() + 2 * mesh.strip * pass.steps.len();
         let number = self.passes.insert_full(description).0;
         self.sweep(&format!("pass{number}"), operands, [mesh.cells() / mesh.strip, work]);
+        self.mark_pass(number, at);
         values
     }
 

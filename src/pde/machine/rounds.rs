@@ -10,7 +10,8 @@ use std::time::Instant;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::code::{Program, UNIT_WORK};
+use super::code::UNIT_WORK;
+use super::encoding::Program;
 use super::{Machine, Task, Wanted};
 use crate::gpu::Launch;
 use crate::ops::MOST_ITERATIONS;

@@ -13,6 +13,8 @@ use crate::pde::{Argument, Atom, Factor, Function, Monomial, Role, Scheme, Sum, 
 
 /// The longest periodic axis whose derivatives are dense matrices by default.
 const LONGEST_DENSE: usize = 256;
+/// The share of its size by which a map may overshoot, which leaves a smooth one alone.
+const OVERSHOOT: f64 = 0.02;
 /// Two stencils are applied as one if that has no more taps than this.
 const MOST_MERGED_TAPS: usize = 9;
 
@@ -320,7 +322,7 @@ impl Builder<'_> {
         self.factor_of(value, factor, site)
     }
 
-    /// An interpolation that does not overshoot, since a map may jump and must keep its sign.
+    /// An interpolation that hardly overshoots, since a map may jump and must keep its sign.
     fn between_neighbours(&mut self, interpolation: &Difference, x: Id) -> Id {
         let closures = [Closure::Polynomial(1, Datum::None); 2];
         let smooth = self.differenced(interpolation, x, [None; 2]);
@@ -335,8 +337,11 @@ impl Builder<'_> {
             )
         });
         let graph = self.graph();
-        let size = graph.apply("abs", &[rise]);
-        let reach = graph.scaled(0.5, size);
+        let reaches = [(0.5, rise), (OVERSHOOT, middle)].map(|(share, own)| {
+            let size = graph.apply("abs", &[own]);
+            graph.scaled(share, size)
+        });
+        let reach = graph.apply("max", &reaches);
         let (low, high) = (graph.sub(middle, reach), graph.sum([middle, reach]));
         let above = graph.apply("max", &[smooth, low]);
         graph.apply("min", &[above, high])

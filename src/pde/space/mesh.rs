@@ -34,7 +34,7 @@ impl Mesh {
         grid: &Grid,
         masked: &[bool],
         has_faces: bool,
-        widest_strip: usize,
+        [widest_strip, team]: [usize; 2],
     ) -> Self {
         let axis = |(axis, step): (usize, f64)| {
             let points = grid.space[axis].len() - usize::from(law.repeats_end(axis));
@@ -51,13 +51,17 @@ impl Mesh {
             }
         };
         let mut axes = grid.spacing().into_iter().enumerate().map(axis).collect_vec();
+        let is_line = axes.len() == 1;
         let last = axes.last_mut().expect("there is an axis");
         let strip = if last.is_periodic {
             widest_strip.min(1 << last.size.trailing_zeros())
         } else {
             widest_strip
         };
-        last.size = last.size.next_multiple_of(strip);
+        // The invocations that share a line take equally many strips.
+        let strips =
+            if is_line && !last.is_periodic { last.size.div_ceil(strip * team).min(8) } else { 1 };
+        last.size = last.size.next_multiple_of(strip * strips);
         let mut mesh = Self { axes, masked: Vec::new(), strip };
         if masked.contains(&true) {
             let extents = grid.points();
