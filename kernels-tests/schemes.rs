@@ -34,7 +34,7 @@ pub fn cases() -> Vec<Case> {
     let vortex = plain(
         "boundary = 'periodic'\ninputs = ['f']\nparameters.nu.guess = 0.5\ndefine.psi = 'inverse_laplace(u)'
          equations.u = 'psi_y*u_x - psi_x*u_y + nu*laplace(u) - 0.4*u_x + f - 1'",
-        &[12, 20],
+        &[64, 8],
         |t, x| (-t).exp() * (x[0] - 0.4 * t).sin() * x[1].cos(),
     );
     let medium = plain(
@@ -51,9 +51,16 @@ pub fn cases() -> Vec<Case> {
     );
     let river =
         plain("boundary = 'open'\nequations.u = '-u_x + log(2 + u^2)*u_x^2'", &[9], |_, _| 0.5);
+    let line = plain(
+        "boundary = 'periodic'\nparameters.K = { guess = 1, per = 'point' }
+         equations.u = '-u*u_x + 0.5*u_xx + 0.1*(K - 1)*u'",
+        &[48],
+        |t, x| x[0].sin() / (3.0 * (0.5 * t).exp() + x[0].cos()),
+    );
     let problems = [
         ("spectral", vortex.clone()),
         ("spectral crew", Problem { crew: Some(3), ..vortex }),
+        ("spectral line", line),
         ("flux form", Problem { method: "rkc2", ..medium }),
         ("channel", channel),
         ("open", river),

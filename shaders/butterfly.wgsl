@@ -1,7 +1,9 @@
 // A Fourier transform of `radix` complex numbers in registers, from v0_0, v0_1, ... to variables that
 // are numbered by the count of `stages`. Each stage is a Stockham pass: a factor, and the product of
 // those before. `turns` are the roots of unity of the radix.
-#macro butterfly(radix, stages, turns)
+//
+// With an `outer` factor it is a transform of [outer, radix / outer], whose results come transposed.
+#macro butterfly(radix, stages, turns, outer=1)
 #for factor, done in stages
 #set source = "v" ~ loop.index0 ~ "_"
 #set result = "v" ~ loop.index ~ "_"
@@ -13,7 +15,7 @@
 #set to = j // done * done * factor + j % done
     {
 #for r in range(factor)
-#set power = r * (j % done) * apart // done
+#set power = r * (j % done) * apart // done if done < outer else r * (j % done // outer) * apart * outer // done
 #if power == 0
         let a{{ r }} = {{ source }}{{ j + r * apart }};
 #else

@@ -13,83 +13,117 @@ fn conjugate(z: vec2<real>) -> vec2<real> {
     return vec2(z.x, -z.y);
 }
 
+// Powers of one twiddle, up to `count`. Only those at powers of two are loaded.
+#macro twiddles(count, table, entry, apart)
+    let w0 = vec2<real>(1.0, 0.0);
+#for bit in [1, 2, 4, 8, 16, 32] if bit < count
+    let w{{ bit }} = table_pair({{ table }}, {{ entry }} + {{ bit }}u * {{ apart }});
+#for r in range(1, bit) if bit + r < count
+    let w{{ bit + r }} = times(w{{ bit }}, w{{ r }});
+#endfor
+#endfor
+#endmacro
+
 #set radix = real_pass.radix
+#set half = radix // 2 + 1
 #set last = "v" ~ real_pass.stages | length ~ "_"
 const REST = CELLS / {{ radix }}u;
 const TWIDDLES = SIZE[{{ first_axis }}] / {{ radix }}u;
+alias Reals = array<real, {{ radix }}>;
+alias Half = array<vec2<real>, {{ half }}>;
 
-fn from_real(control: Control) {
-    let out = slot_at(control, 0u);
-    let source = slot_at(control, 1u);
-    #call for_each("item", "REST")
-#for r in range(radix)
-        let v0_{{ r }} = vec2(fetch(source, {{ r }}u * REST + item), 0.0);
-#endfor
-{{ butterfly(radix, real_pass.stages, real_pass.turns) }}
-#for k in range(radix // 2 + 1)
-        let w{{ k }} = table_pair(operand(control, 2u), {{ k }}u * TWIDDLES + {{ "item / (REST / TWIDDLES)" if k else "0u" }});
-        store_pair(out, {{ k }}u * REST + item, times(w{{ k }}, {{ last }}{{ k }}));
-#endfor
-    #endcall
+// Each pass is unitary.
+fn real_twiddles(table: u32, item: u32) -> Half {
+{{ twiddles(half, "table", "item / (REST / TWIDDLES)", "TWIDDLES") }}
+    return Half({% for k in range(half) %}{{ radix ** -0.5 }} * w{{ k }}, {% endfor %});
 }
 
-fn to_real(control: Control) {
-    let out = slot_at(control, 0u);
-    let source = slot_at(control, 1u);
-    #call for_each("item", "REST")
-#for k in range(radix // 2 + 1)
-        let w{{ k }} = table_pair(operand(control, 2u), {{ k }}u * TWIDDLES + {{ "item / (REST / TWIDDLES)" if k else "0u" }});
-        let v0_{{ k }} = times(w{{ k }}, conjugate(fetch_pair(source, {{ k }}u * REST + item)));
-#endfor
-#for k in range(radix // 2 + 1, radix)
-        let v0_{{ k }} = conjugate(v0_{{ radix - k }});
+fn half_of(x: Reals, w: Half) -> Half {
+#for r in range(radix)
+    let v0_{{ r }} = vec2(x[{{ r }}], 0.0);
 #endfor
 {{ butterfly(radix, real_pass.stages, real_pass.turns) }}
-#for r in range(radix)
-        store(out, {{ r }}u * REST + item, {{ last }}{{ r }}.x);
-#endfor
-    #endcall
+    return Half({% for k in range(half) %}times(w[{{ k }}], {{ last }}{{ k }}), {% endfor %});
 }
 
-// A pass over [outer, radix, stride]. Its table is [radix, stride / inner], or that for each outer.
+// An inverse is the transform between two conjugations.
+fn reals_of(z: Half, w: Half) -> Reals {
+#for k in range(radix)
+    let v0_{{ k }} = {{ "times(w[" ~ k ~ "], conjugate(z[" ~ k ~ "]))" if k < half else "conjugate(v0_" ~ (radix - k) ~ ")" }};
+#endfor
+{{ butterfly(radix, real_pass.stages, real_pass.turns) }}
+    return Reals({% for r in range(radix) %}{{ last }}{{ r }}.x, {% endfor %});
+}
+
+fn fetch_reals(slot: Slot, item: u32) -> Reals {
+    return Reals({% for r in range(radix) %}fetch(slot, {{ r }}u * REST + item), {% endfor %});
+}
+
+fn fetch_half(slot: Slot, item: u32) -> Half {
+    return Half({% for k in range(half) %}fetch_pair(slot, {{ k }}u * REST + item), {% endfor %});
+}
+
+fn store_reals(slot: Slot, item: u32, x: Reals) {
+#for r in range(radix)
+    store(slot, {{ r }}u * REST + item, x[{{ r }}]);
+#endfor
+}
+
+fn store_half(slot: Slot, item: u32, z: Half) {
+#for k in range(half)
+    store_pair(slot, {{ k }}u * REST + item, z[{{ k }}]);
+#endfor
+}
+
+#for name, load, work, save in [["from_real", "reals", "half_of", "half"], ["to_real", "half", "reals_of", "reals"]]
+fn {{ name }}(control: Control) {
+    let out = slot_at(control, 0u);
+    let source = slot_at(control, 1u);
+    let table = operand(control, 2u);
+    #call for_each("item", "REST")
+        store_{{ save }}(out, item, {{ work }}(fetch_{{ load }}(source, item), real_twiddles(table, item)));
+    #endcall
+}
+#endfor
+
+// A pass over [outer, radix, stride]. Its factors are twiddles [digit, stride / inner], or a symbol.
+// The last pass of one axis and the first of the next may be one, in which a digit comes round again.
 #for pass in complex_passes
 #set radix = pass.butterfly.radix
+#set outer = pass.butterfly.outer
+#set digits = radix // outer
 #set last = "v" ~ pass.butterfly.stages | length ~ "_"
+#set modes = "array<vec2<real>, " ~ radix ~ ">"
+fn {{ pass.name }}_of(z: {{ modes }}, w: {{ modes }}) -> {{ modes }} {
+#for r in range(radix)
+    let v0_{{ r }} = {{ "times(w[" ~ r ~ "], conjugate(z[" ~ r ~ "]))" if pass.is_inverse else "z[" ~ r ~ "]" }};
+#endfor
+{{ butterfly(radix, pass.butterfly.stages, pass.butterfly.turns, outer) }}
+    return {{ modes }}({% for r in range(radix) %}{{ "conjugate(" if pass.is_inverse else "times(w[" ~ r ~ "], " }}{{ radix ** -0.5 }} * {{ last }}{{ r % digits * outer + r // digits }}), {% endfor %});
+}
+
+fn {{ pass.name }}_factors(table: u32, start: u32, entry: u32, apart: u32) -> {{ modes }} {
+#if pass.factors == "twiddles"
+{{ twiddles(digits, "table", "entry", "apart") }}
+    return {{ modes }}({% for r in range(radix) %}w{{ r % digits }}, {% endfor %});
+#elif pass.factors == "symbol"
+    return {{ modes }}({% for r in range(radix) %}table_pair(table, start + {{ r }}u), {% endfor %});
+#else
+    return {{ modes }}({% for r in range(radix) %}vec2<real>(1.0, 0.0), {% endfor %});
+#endif
+}
+
 fn {{ pass.name }}(control: Control) {
     let out = slot_at(control, 0u);
     let source = slot_at(control, 1u);
     let table = operand(control, 2u);
-    let stride = operand(control, 3u);
-    let inner = operand(control, 4u);
-    let entries = stride / inner;
+    let stride = {{ pass.stride }}u;
     #call for_each("item", "STATE_SIZE / " ~ (2 * radix) ~ "u")
-        let place = divided(item, stride);
-        let start = place.x * {{ radix }}u * stride + place.y;
-        let entry = place.x * operand(control, 5u) + divided(place.y, inner).x;
+        let start = item / stride * {{ radix }}u * stride + item % stride;
+        let z = {{ modes }}({% for r in range(radix) %}fetch_pair(source, start + {{ r }}u * stride), {% endfor %});
+        let made = {{ pass.name }}_of(z, {{ pass.name }}_factors(table, start, item % stride / {{ pass.inner }}u, stride / {{ pass.inner }}u));
 #for r in range(radix)
-        var v0_{{ r }} = fetch_pair(source, start + {{ r }}u * stride);
-#endfor
-#if pass.is_inverse
-        // The inverse is the transform between two conjugations.
-#for r in range(radix)
-        v0_{{ r }} = conjugate(v0_{{ r }});
-#endfor
-        if table != NOTHING {
-#for r in range(radix)
-            v0_{{ r }} = times(table_pair(table, entry + {{ r }}u * entries), v0_{{ r }});
-#endfor
-        }
-#endif
-{{ butterfly(radix, pass.butterfly.stages, pass.butterfly.turns) }}
-#if not pass.is_inverse
-        if table != NOTHING {
-#for r in range(radix)
-            {{ last }}{{ r }} = times(table_pair(table, entry + {{ r }}u * entries), {{ last }}{{ r }});
-#endfor
-        }
-#endif
-#for r in range(radix)
-        store_pair(out, start + {{ r }}u * stride, {{ "conjugate" if pass.is_inverse }}({{ last }}{{ r }}));
+        store_pair(out, start + {{ r }}u * stride, made[{{ r }}]);
 #endfor
     #endcall
 }

@@ -7,17 +7,16 @@ fn registers(control: Control) -> array<real, 7> {
     return array(real(1.0), control.h, per_step, control.alpha, control.omega, control.beta, control.beta * control.omega);
 }
 
-// out = the sum of terms. The operands of each are a slot and its weight, and then any slot of complex
-// factors. Its kind says what multiplies the weight, and whether there are factors (1) or their
-// conjugates (-1). The small terms come first, so that a state is rounded only once.
+// out = the sum of terms. The operands of each are a slot, its weight, and any slot of complex factors.
+// What terms share is loaded once. The small ones come first, so that a state is rounded only once.
 #for name, terms in combinations | items
 fn {{ name }}(control: Control) {
     let out = slot_at(control, 0u);
-#for register, turn in terms
+#for source, register, factors in terms
 #set i = loop.index0
     let source{{ i }} = slot_at(control, {{ 3 * i + 1 }}u);
     let weight{{ i }} = tables[operand(control, {{ 3 * i + 2 }}u)] * registers(control)[{{ register }}];
-#if turn
+#if factors
     let factors{{ i }} = slot_at(control, {{ 3 * i + 3 }}u);
 #endif
 #endfor
@@ -25,12 +24,12 @@ fn {{ name }}(control: Control) {
 #for j in range(run)
 #set at = run ~ "u * run + " ~ j ~ "u"
         var sum{{ j }} = vec2<real>();
-#for register, turn in terms
-#set i = loop.index0
-#if turn
-        sum{{ j }} += weight{{ i }} * times(vec2<real>(1.0, {{ turn }}.0) * fetch_pair(factors{{ i }}, {{ at }}), fetch_pair(source{{ i }}, {{ at }}));
+#for source, register, factors in terms
+#set term = "fetch_pair(source" ~ source ~ ", " ~ at ~ ")"
+#if factors
+        sum{{ j }} += weight{{ loop.index0 }} * times({{ "conjugate" if factors[1] }}(fetch_pair(factors{{ factors[0] }}, {{ at }})), {{ term }});
 #else
-        sum{{ j }} += weight{{ i }} * fetch_pair(source{{ i }}, {{ at }});
+        sum{{ j }} += weight{{ loop.index0 }} * {{ term }};
 #endif
 #endfor
         store_pair(out, {{ at }}, sum{{ j }});

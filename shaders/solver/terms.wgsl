@@ -102,6 +102,24 @@ fn pass{{ number }}(control: Control) {
 #for slot in range(pass.sources + results)
     let slot{{ slot }} = slot_at(control, {{ slot + 1 }}u);
 #endfor
+#if pass.halves
+    // The slots that are `halves` lack the real pass of their transform, which is done here on the way.
+    let table = operand(control, {{ pass.sources + results + 1 }}u);
+    #call for_each("item", "REST")
+        let w = real_twiddles(table, item);
+#for slot, offset in pass.loads
+        let x{{ loop.index0 }} = {{ "reals_of(fetch_half(slot" ~ slot ~ ", item), w)" if slot in pass.halves else "fetch_reals(slot" ~ slot ~ ", item)" }};
+#endfor
+#for r in range(real_pass.radix)
+        let made{{ r }} = strips{{ number }}(control, at, place_in(SIZE, {{ r }}u * REST + item), is_own{% for load in pass.loads %}, x{{ loop.index0 }}[{{ r }}]{% endfor %});
+#endfor
+#for result in range(results)
+#set slot = pass.sources + result
+        let y{{ result }} = Reals({% for r in range(real_pass.radix) %}made{{ r }}[{{ result }}], {% endfor %});
+        {{ "store_half" if slot in pass.halves else "store_reals" }}(slot{{ slot }}, item, {{ "half_of(y" ~ result ~ ", w)" if slot in pass.halves else "y" ~ result }});
+#endfor
+    #endcall
+#else
     #call for_each("item", "CELLS / STRIP")
         let place = place_in(vec3(SIZE.xy, SIZE.z / STRIP), item) * vec3(1u, 1u, STRIP / WORD);
 #for slot, offset in pass.loads
@@ -112,6 +130,7 @@ fn pass{{ number }}(control: Control) {
         store_strip(slot{{ pass.sources + result }}, item, made[{{ result }}]);
 #endfor
     #endcall
+#endif
 }
 #endif
 #endfor

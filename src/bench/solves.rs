@@ -50,9 +50,9 @@ impl Problem {
         const STENCIL: &str = "boundary = 'zero-flux'\nequations.u = '1e-4*laplace(u) + u - u^3'";
         Some(match name {
             "kuramoto-sivashinsky" => {
-                problem(CHAOS, 1, 128.0, Some(20.0), (20, 0.5), [512, 256, 3])
+                problem(CHAOS, 1, 128.0, Some(20.0), (20, 0.5), [512, 256, 4])
             }
-            "vorticity" => problem(FLOW, 2, TAU, Some(3.0), (4, 0.8), [16, 128, 3]),
+            "vorticity" => problem(FLOW, 2, TAU, Some(3.0), (4, 0.8), [16, 128, 4]),
             "bounded" => problem(BOUNDED, 2, 1.0, Some(2.0), (3, 0.3), [8, 128, 4]),
             "fourier-plane" => problem(FOURIER, 2, 1.0, None, (3, 0.3), [1, 2048, 3]),
             "fourier-volume" => problem(FOURIER, 3, 1.0, None, (3, 0.3), [1, 128, 3]),

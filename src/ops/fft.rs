@@ -90,14 +90,15 @@ fn tables(gpu: &Gpu, lengths: &[usize]) -> Tensor {
 }
 
 /// What fills in `butterfly.wgsl`.
-pub(crate) fn butterfly(radix: usize) -> Value {
+pub(crate) fn butterfly(radix: usize, outer: usize) -> Value {
     let (mut stages, mut done) = (Vec::new(), 1);
     while done < radix {
-        let factor = if (radix / done).is_multiple_of(4) { 4 } else { primes(radix / done)[0] };
+        let rest = if done < outer { outer } else { radix } / done;
+        let factor = if rest.is_multiple_of(4) { 4 } else { primes(rest)[0] };
         stages.push([factor, done]);
         done *= factor;
     }
-    json!({ "radix": radix, "stages": stages, "turns": Vec::from_iter(roots_of_unity(radix)) })
+    json!({ "radix": radix, "outer": outer, "stages": stages, "turns": Vec::from_iter(roots_of_unity(radix)) })
 }
 
 impl Tensor {
@@ -132,7 +133,7 @@ impl Tensor {
                 assert!(radix <= RUN * MOST_ITERATIONS, "{self:?} has too large a prime factor");
                 let (shader, count, terms) = if radix <= largest {
                     (
-                        Shader::new("fft.wgsl", butterfly(radix)),
+                        Shader::new("fft.wgsl", butterfly(radix, 1)),
                         numbers / radix,
                         radix.ilog2() as usize,
                     )

@@ -38,6 +38,10 @@ pub struct SolverSettings {
     /// The workgroups that share a job. By default that depends on the size of the grid.
     #[serde(skip)]
     pub crew: Option<usize>,
+    /// Whether a short line's steps are written out, which takes a second or so to compile and then
+    /// runs several times as fast.
+    #[serde(skip)]
+    pub unrolls: bool,
     /// The arithmetic.
     #[serde(skip)]
     pub dtype: DType,
@@ -57,6 +61,7 @@ impl Default for SolverSettings {
             pid: [0.2, 0.7, 0.0],
             roundings: Vec::new(),
             crew: None,
+            unrolls: true,
             dtype: DType::F32,
             deadline: None,
         }

@@ -105,7 +105,7 @@ impl Solver {
             4
         };
         let workers = Workers::new(gpu, grid.points().iter().product(), settings.crew);
-        let mesh = Mesh::new(law, grid, masked, law.has_faces(), [strip, workers.team]);
+        let mut mesh = Mesh::new(law, grid, masked, law.has_faces(), [strip, workers.team]);
         let has_potential = law.symbols.iter().any(|own| matches!(own.role, Role::Potential(_)));
         let may_be_spectra = mesh.masked.is_empty()
             && mesh.axes.iter().all(|own| own.is_periodic && has_transform(own.points))
@@ -120,6 +120,10 @@ impl Solver {
         );
         let is_spectral =
             may_be_spectra && (tableau.is_exponential() || law.scheme != Scheme::Central);
+        // A pass between transforms takes the points of a butterfly, which are no neighbours.
+        if is_spectral && law.scheme != Scheme::Central {
+            mesh.strip = 1;
+        }
         let transform =
             is_spectral.then(|| Transform::new(&mesh, workers.team, if is_cpu { 32 } else { 8 }));
         let machine = Machine::new(
@@ -195,7 +199,10 @@ impl Solver {
         });
         let mut most = machine.most_jobs(&task, outputs)?;
         if is_traced {
-            most = most.min(machine.most_jobs(&Task::Adjoint(wanted.clone()), outputs)?);
+            most = most.min(
+                machine
+                    .most_jobs(&Task::Adjoint { wanted: wanted.clone(), relays: false }, outputs)?,
+            );
         }
         let (mut parts, mut room) = (Vec::new(), machine.gpu.activation_budget() / 4);
         for jobs in batches(states.shape()[0], most) {

@@ -1,6 +1,6 @@
 //! A program while it is written: instructions on values.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexSet;
 
@@ -57,6 +57,10 @@ impl Term {
     }
 }
 
+/// What a shader knows of a term: the first term with its slot, its register, and any first term with
+/// its factors and whether those are conjugated.
+type TermKind = (usize, usize, Option<(usize, bool)>);
+
 pub(super) struct Instruction {
     /// The name of its function in the shader.
     pub kind: String,
@@ -69,7 +73,13 @@ pub(super) struct Instruction {
 
 pub(super) enum Form {
     Combination(Vec<Term>),
+    /// One of the passes, at this share of the step.
     Pass(usize, f64),
+    /// A pass of a Fourier transform.
+    Transform {
+        table: usize,
+        is_inverse: bool,
+    },
     Other,
 }
 
@@ -84,12 +94,13 @@ pub(super) struct Code<'a> {
     numbers: HashMap<u64, usize>,
     pub data: Vec<u32>,
     pub steering: BTreeSet<&'static str>,
-    /// For each term of each kind of combination, its register and whether it has factors.
-    pub combinations: IndexSet<Vec<(usize, i32)>>,
+    pub combinations: IndexSet<Vec<TermKind>>,
     pub passes: IndexSet<Description>,
     /// The scalars whose gradient some pass adds to.
     pub summed: BTreeSet<usize>,
     pub encoded: Encoded,
+    /// The values that lack the real pass of a Fourier transform, to or from the points.
+    pub halves: HashSet<Value>,
     /// Where a crew leaves the parts of its sums.
     parts: Option<Value>,
 }
@@ -110,6 +121,7 @@ impl<'a> Code<'a> {
             passes: IndexSet::new(),
             summed: BTreeSet::new(),
             encoded: Encoded::default(),
+            halves: HashSet::new(),
             parts: None,
         }
     }
@@ -212,8 +224,12 @@ impl<'a> Code<'a> {
                 table.map_or(Operand::Number(NOTHING), |own| Operand::Slot(own.0)),
             ]);
         }
+        let first =
+            |is_it: &dyn Fn(&Term) -> bool| terms.iter().position(is_it).expect("it is among them");
         let kind_of = |own: &Term| {
-            (own.register as usize, own.table.map_or(0, |own| if own.1 { -1 } else { 1 }))
+            let factors =
+                own.table.map(|table| (first(&|other| other.table == Some(table)), table.1));
+            (first(&|other| other.value == own.value), own.register as usize, factors)
         };
         let number = self.combinations.insert_full(terms.iter().map(kind_of).collect()).0;
         self.sweep(
@@ -222,13 +238,12 @@ impl<'a> Code<'a> {
             [self.machine.state_size().div_ceil(2 * self.run()), UNIT_WORK * (terms.len() + 1)],
         );
         self.in_place();
-        self.instructions.last_mut().expect("there is one").form =
-            Form::Combination(terms.to_vec());
+        self.mark(Form::Combination(terms.to_vec()));
     }
 
-    /// Says that the last instruction is this one of the passes, `at` this share of the step.
-    pub fn mark_pass(&mut self, number: usize, at: f64) {
-        self.instructions.last_mut().expect("there is one").form = Form::Pass(number, at);
+    /// Says what the last instruction is, for a program that is written out.
+    pub fn mark(&mut self, form: Form) {
+        self.instructions.last_mut().expect("there is one").form = form;
     }
 
     pub fn combine(&mut self, terms: &[Term]) -> Value {

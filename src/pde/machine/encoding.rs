@@ -108,8 +108,15 @@ impl Code<'_> {
         let sweeps = all.filter(|own| !self.steering.contains(own)).collect_vec();
         let words =
             self.words(&places, &sweeps.iter().chain(&self.steering).copied().collect_vec());
+        let (resident, held) = self.resident(&places).unzip();
         // An odd number of cache lines keeps the slots from competing for the same ones.
-        let slot_size = 16 * (state_size.max(mesh.cells()).max(8 * workers.crew).div_ceil(16) | 1);
+        let slot_size = 16
+            * (state_size
+                .max(mesh.cells())
+                .max(held.unwrap_or(0))
+                .max(8 * workers.crew)
+                .div_ceil(16)
+                | 1);
         let bank_slots = (gpu.max_binding() / (slot_size * dtype.bytes())).min(places.count);
         let (has_pairs, banks) =
             (self.machine.has_pairs(), places.count.div_ceil(bank_slots.max(1)));
@@ -123,13 +130,13 @@ impl Code<'_> {
             mesh.points(),
             gpu.summary().name
         );
-        let resident = self.resident(&places).filter(|_| banks == 1);
+        let resident = resident.filter(|_| banks == 1);
         let combinations = self.combinations.iter().enumerate().filter(|_| resident.is_none());
         let mut defines = json!({
             "dtype": dtype,
             "team": workers.team,
             "crew": workers.crew,
-            "lockstep": gpu.runs_in_lockstep(),
+            "lockstep": gpu.runs_in_lockstep() && workers.team == gpu.lanes(),
             "pairs": has_pairs,
             "points": mesh.in_three(1, |axis| mesh.axes[axis].points),
             "size": mesh.in_three(1, |axis| mesh.axes[axis].size),

@@ -49,7 +49,11 @@ pub(super) enum Task {
         lays_trail: bool,
     },
     Tangent(Wanted),
-    Adjoint(Wanted),
+    /// It may have to lay trails again.
+    Adjoint {
+        wanted: Wanted,
+        relays: bool,
+    },
 }
 
 /// The invocations of a workgroup, and the workgroups of a job.
@@ -123,7 +127,7 @@ impl Machine {
         match task {
             &Task::Advance { logs, lays_trail } => code.advance(logs, lays_trail),
             Task::Tangent(wanted) => code.tangent(wanted),
-            Task::Adjoint(wanted) => code.adjoint(wanted),
+            Task::Adjoint { wanted, relays } => code.adjoint(wanted, *relays),
         }
         let program = Rc::new(code.finish(task)?);
         self.programs.borrow_mut().insert(task.clone(), program.clone());

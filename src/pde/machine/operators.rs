@@ -8,7 +8,7 @@ use rustfft::num_complex::Complex64;
 use serde_json::json;
 
 use super::code::Operand::{self, Data, Number, Slot};
-use super::code::{Code, NOTHING, Term, UNIT_WORK, Value};
+use super::code::{Code, Form, NOTHING, Term, UNIT_WORK, Value};
 use crate::ops::butterfly;
 use crate::pde::space::{Correction, Id, Linear, Rows, Symbol, Transform};
 
@@ -25,8 +25,8 @@ pub(super) struct Encoded {
     matrices: HashMap<(usize, bool), usize>,
     /// By pass, and for the last by symbol.
     factors: HashMap<(usize, Option<Symbol>), usize>,
-    /// The radix and direction of each complex pass.
-    butterflies: IndexSet<(usize, bool)>,
+    /// Each complex pass that is used, whether inverse, and whether with a table.
+    butterflies: IndexSet<(usize, bool, bool)>,
 }
 
 fn transposed(rows: Rows) -> Rows {
@@ -37,10 +37,6 @@ fn transposed(rows: Rows) -> Rows {
         }
     }
     columns
-}
-
-fn butterfly_name((radix, is_inverse): (usize, bool)) -> String {
-    format!("{}_{radix}", if is_inverse { "inverse" } else { "forward" })
 }
 
 impl<'a> Code<'a> {
@@ -116,7 +112,7 @@ impl<'a> Code<'a> {
 
     /// What a pass multiplies by. An inverse pass conjugates its data, and so needs the table of the
     /// forward pass whose transpose it is.
-    fn factors(&mut self, pass: usize, symbol: Symbol) -> usize {
+    pub fn factors(&mut self, pass: usize, symbol: Symbol) -> usize {
         let transform = self.transform();
         let symbol = (pass + 1 == transform.passes.len()).then_some(symbol);
         if pass > 0
@@ -135,42 +131,55 @@ impl<'a> Code<'a> {
         table
     }
 
-    fn fourier_pass(&mut self, pass: usize, symbol: Symbol, is_inverse: bool, x: Value) -> Value {
-        let (transform, mesh) = (self.transform(), &self.machine.system.mesh);
-        let (own, out) = (transform.passes[pass], self.value());
-        let mut operands = vec![Slot(out), Slot(x), Number(self.factors(pass, symbol))];
-        let work = UNIT_WORK * own.radix;
+    fn fourier_pass(&mut self, x: Value, pass: usize, symbol: Symbol, is_inverse: bool) -> Value {
+        let (transform, out, table) = (self.transform(), self.value(), self.factors(pass, symbol));
+        let (radix, operands) =
+            (transform.passes[pass].radix, vec![Slot(out), Slot(x), Number(table)]);
         if pass == 0 {
+            let size = [self.machine.system.mesh.cells() / radix, UNIT_WORK * radix];
+            self.sweep(if is_inverse { "to_real" } else { "from_real" }, operands, size);
+        } else {
+            let number =
+                self.encoded.butterflies.insert_full((pass, is_inverse, table != NOTHING)).0;
             self.sweep(
-                if is_inverse { "to_real" } else { "from_real" },
+                &format!("butterflies{number}"),
                 operands,
-                [mesh.cells() / own.radix, work],
+                [transform.modes() / radix, UNIT_WORK * radix],
             );
-            return out;
+            self.in_place();
         }
-        let (inner, is_last) = (mesh.stride(own.axis), pass + 1 == transform.passes.len());
-        operands.extend([own.rest * inner, inner, if is_last { own.radix } else { 0 }].map(Number));
-        self.encoded.butterflies.insert((own.radix, is_inverse));
-        self.sweep(
-            &butterfly_name((own.radix, is_inverse)),
-            operands,
-            [transform.modes() / own.radix, work],
-        );
-        self.in_place();
+        self.mark(Form::Transform { table, is_inverse });
         out
     }
 
-    pub fn apply(&mut self, operator: &Linear, x: Value) -> Value {
+    /// Applies an operator, but may leave the last pass of an inverse transform to what comes next.
+    pub fn begin(&mut self, operator: &Linear, x: Value) -> Value {
         match *operator {
             Linear::Dense { axis, matrix, is_transposed } => {
                 self.multiply_lines(axis, (matrix, is_transposed), x)
             }
-            Linear::Forward(symbol) => (0..self.transform().passes.len())
-                .fold(x, |x, pass| self.fourier_pass(pass, symbol, false, x)),
-            Linear::Inverse(symbol) => (0..self.transform().passes.len())
-                .rev()
-                .fold(x, |x, pass| self.fourier_pass(pass, symbol.conjugate(), true, x)),
+            Linear::Forward(symbol) => {
+                let passes = usize::from(self.halves.contains(&x))..self.transform().passes.len();
+                passes.fold(x, |x, pass| self.fourier_pass(x, pass, symbol, false))
+            }
+            Linear::Inverse(symbol) => {
+                let passes = (1..self.transform().passes.len()).rev();
+                let half =
+                    passes.fold(x, |x, pass| self.fourier_pass(x, pass, symbol.conjugate(), true));
+                self.halves.insert(half);
+                if self.machine.system.has_symbols { half } else { self.whole(half) }
+            }
         }
+    }
+
+    /// `x` at the points, if it is half transformed.
+    pub fn whole(&mut self, x: Value) -> Value {
+        if self.halves.contains(&x) { self.fourier_pass(x, 0, Symbol::default(), true) } else { x }
+    }
+
+    pub fn apply(&mut self, operator: &Linear, x: Value) -> Value {
+        let begun = self.begin(operator, x);
+        self.whole(begun)
     }
 
     /// Adds what `fourier.wgsl` needs, if the state is spectra.
@@ -179,11 +188,21 @@ impl<'a> Code<'a> {
         else {
             return;
         };
-        let pass = |&own: &(usize, bool)| json!({ "name": butterfly_name(own), "butterfly": butterfly(own.0), "is_inverse": own.1 });
+        let pass = |(number, &(pass, is_inverse, has_table)): (usize, &(usize, bool, bool))| {
+            let (own, inner) = (transform.passes[pass], mesh.stride(transform.passes[pass].axis));
+            json!({
+                "name": format!("butterflies{number}"),
+                "butterfly": butterfly(own.radix, own.outer),
+                "is_inverse": is_inverse,
+                "factors": has_table.then_some(if own.rest > 1 { "twiddles" } else { "symbol" }),
+                "stride": own.rest * inner,
+                "inner": inner,
+            })
+        };
         defines["spectral"] = true.into();
         defines["spectrum"] = json!(mesh.in_three(1, |axis| transform.angles[axis].len()));
         defines["first_axis"] = (3 - mesh.axes.len()).into();
-        defines["real_pass"] = butterfly(transform.passes[0].radix);
-        defines["complex_passes"] = self.encoded.butterflies.iter().map(pass).collect();
+        defines["real_pass"] = butterfly(transform.passes[0].radix, 1);
+        defines["complex_passes"] = self.encoded.butterflies.iter().enumerate().map(pass).collect();
     }
 }

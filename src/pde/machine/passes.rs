@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
-use super::code::{Code, Operand, Value};
+use super::code::{Code, Form, Operand, Value};
 use super::schedule::Known;
 use crate::pde::space::{Id, Mesh, Node, Taps, Uniform};
 
@@ -17,6 +17,8 @@ pub(super) struct Description {
     pub loads: Vec<(usize, [usize; 3])>,
     pub steps: Vec<(&'static str, Json)>,
     stores: Vec<usize>,
+    /// Those among its sources, and then its results, that are half transformed.
+    pub halves: Vec<usize>,
     sums: Vec<(usize, usize)>,
 }
 
@@ -74,10 +76,10 @@ impl Pass {
 }
 
 impl Code<'_> {
-    /// A pass that stores `outputs`, and adds up `sums`.
+    /// A pass that stores `outputs`, of which the `halves` go on into a transform, and adds up `sums`.
     pub fn pass(
         &mut self,
-        outputs: &[Id],
+        (outputs, halves): (&[Id], &[Id]),
         sums: &[(usize, Id)],
         known: &Known,
         at: f64,
@@ -114,7 +116,16 @@ impl Code<'_> {
             steps.insert(id, step);
         }
         let values = outputs.iter().map(|_| self.value()).collect_vec();
+        self.halves.extend(
+            outputs.iter().zip(&values).filter(|own| halves.contains(own.0)).map(|own| *own.1),
+        );
+        let slots =
+            pass.sources.iter().map(|own| known[own]).chain(values.iter().copied()).collect_vec();
+        let halves = slots.iter().positions(|own| self.halves.contains(own)).collect_vec();
+        let twiddles =
+            (!halves.is_empty()).then(|| Operand::Number(self.factors(0, Default::default())));
         let description = Description {
+            halves,
             sources: pass.sources.len(),
             loads: pass.loads.iter().copied().collect(),
             steps: pass.steps.iter().cloned().collect(),
@@ -122,17 +133,15 @@ impl Code<'_> {
             sums: sums.iter().map(|(scalar, own)| (*scalar, steps[own])).collect(),
         };
         self.summed.extend(sums.iter().map(|own| own.0));
-        let slots = pass
-            .sources
-            .iter()
-            .map(|own| known[own])
-            .chain(values.iter().copied())
-            .map(Operand::Slot);
-        let operands = [self.number(at)].into_iter().chain(slots).collect();
+        let operands = [self.number(at)]
+            .into_iter()
+            .chain(slots.into_iter().map(Operand::Slot))
+            .chain(twiddles)
+            .collect();
         let work = 8 * pass.loads.len() + 2 * mesh.strip * pass.steps.len();
         let number = self.passes.insert_full(description).0;
         self.sweep(&format!("pass{number}"), operands, [mesh.cells() / mesh.strip, work]);
-        self.mark_pass(number, at);
+        self.mark(Form::Pass(number, at));
         values
     }
 

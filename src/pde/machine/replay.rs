@@ -4,7 +4,7 @@
 use itertools::{Itertools, izip};
 
 use super::Wanted;
-use super::code::{Code, Term, Value};
+use super::code::{Code, Label, Term, Value};
 use super::schedule::Known;
 use super::stages::{Derivative, Stages, Standing, State};
 use crate::pde::space::{Given, Id, Node, Uniform};
@@ -200,27 +200,32 @@ impl Code<'_> {
         }
     }
 
-    pub fn adjoint(&mut self, wanted: &Wanted) {
+    /// Lays a round's trail again from its first state, and then goes to `after`.
+    fn relay(&mut self, standing: &Standing, state: &[Value], after: Label) {
+        self.use_trail("read_trail", state);
+        let next_step = self.here();
+        self.jump("next_step", after);
+        self.read_series(&standing.givens, false);
+        self.each_variant(standing, |code, step| {
+            let result = Stages::new(step, standing, state).value(code, step.result);
+            code.copy(state, &result);
+        });
+        self.project_when_due(state);
+        self.use_trail("write_trail", state);
+        self.jump("jump", next_step);
+    }
+
+    pub fn adjoint(&mut self, wanted: &Wanted, relays: bool) {
         let (record, sums) = (&self.machine.record, self.gradients(wanted));
         let (standing, state, gradient) = (self.standing(), self.kept_state(), self.kept_state());
         gradient.iter().for_each(|&own| self.combine_into(own, &[]));
 
-        // A round whose trail was not kept has only its first state, from which it is laid again.
         let ([previous_step, within, ended], next_round) =
             ([(); 3].map(|()| self.label()), self.here());
         self.jump("jump_unless_relaying", previous_step);
-        self.use_trail("read_trail", &state);
-        let next_step = self.here();
-        self.jump("next_step", previous_step);
-        self.read_series(&standing.givens, false);
-        self.each_variant(&standing, |code, step| {
-            let result = Stages::new(step, &standing, &state).value(code, step.result);
-            code.copy(&state, &result);
-        });
-        self.project_when_due(&state);
-        self.use_trail("write_trail", &state);
-        self.jump("jump", next_step);
-
+        if relays {
+            self.relay(&standing, &state, previous_step);
+        }
         self.place(previous_step);
         self.jump("previous_step", ended);
         self.jump("jump_unless_landed", within);

@@ -160,7 +160,7 @@ impl Machine {
     /// The most jobs that one batch of `task` can have, with so many `outputs`.
     pub fn most_jobs(&self, task: &Task, outputs: usize) -> Result<usize> {
         let (program, bytes) = (self.program(task)?, self.settings.dtype.bytes());
-        let trail = if matches!(task, Task::Adjoint(_)) {
+        let trail = if matches!(task, Task::Adjoint { .. }) {
             self.round_steps(outputs) * self.trail_size()
         } else {
             0
@@ -251,8 +251,13 @@ impl Run {
     /// The gradient in the records, given that in the states.
     pub fn pull_back(mut self, gradient: &Tensor, wanted: Wanted) -> Result<Tensor> {
         let (machine, [jobs, size]) = (&*self.machine, self.records.dims());
-        let (program, scalars) =
-            (machine.program(&Task::Adjoint(wanted))?, machine.record.scalars());
+        let (program, scalars) = (
+            machine.program(&Task::Adjoint {
+                wanted,
+                relays: self.rounds.iter().any(|own| own.relays),
+            })?,
+            machine.record.scalars(),
+        );
         let given = Tensor::concat(
             &[self.records.clone(), gradient.reshape(&[jobs, gradient.size() / jobs])],
             1,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use itertools::Itertools;
 
 use super::code::{Code, Term, Value};
-use crate::pde::space::{Id, Node};
+use crate::pde::space::{Id, Linear, Node};
 
 /// The nodes that are in slots already.
 pub(super) type Known = HashMap<Id, Value>;
@@ -61,10 +61,16 @@ impl Code<'_> {
             plan.entry(*levels.get(&own.1).unwrap_or(&0)).or_default().2.push(*own)
         });
 
+        // A pass does the real part of the transforms around it, unless it has stencils.
+        let transformed = order.iter().filter_map(|&own| match self.graph[own] {
+            Node::Linear(Linear::Forward(_), x) if self.machine.system.has_symbols => Some(x),
+            _ => None,
+        });
+        let halves = transformed.collect_vec();
         for (alone, in_pass, sums) in plan.into_values() {
             for id in alone {
                 let value = match self.graph[id].clone() {
-                    Node::Linear(operator, x) => self.apply(&operator, known[&x]),
+                    Node::Linear(operator, x) => self.begin(&operator, known[&x]),
                     Node::Corrected(correction, base, x) => {
                         self.correct(&correction, known[&base], known[&x])
                     }
@@ -75,10 +81,10 @@ impl Code<'_> {
                 known.insert(id, value);
             }
             if !in_pass.is_empty() || !sums.is_empty() {
-                let values = self.pass(&in_pass, &sums, known, at);
+                let values = self.pass((&in_pass, &halves), &sums, known, at);
                 known.extend(in_pass.into_iter().zip(values));
             }
         }
-        wanted.iter().map(|own| known[own]).collect()
+        wanted.iter().map(|own| self.whole(known[own])).collect()
     }
 }

@@ -83,7 +83,7 @@ impl Builder<'_> {
             Atom::Coordinate(TIME) => Ok(self.graph().node(Node::Uniform(Uniform::Clock("time")))),
             Atom::Coordinate(axis) => Ok(self.coordinate(*axis, site.faces[*axis])),
             Atom::Call(function, arguments) => self.call(*function, arguments, site),
-            Atom::Factor(_) | Atom::Derivative(..) if self.has_symbols() => {
+            Atom::Factor(_) | Atom::Derivative(..) if self.out.has_symbols => {
                 self.spectral_atom(atom)
             }
             Atom::Factor(factor) => self.factor(*factor, site),

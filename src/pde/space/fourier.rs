@@ -76,6 +76,8 @@ pub fn has_transform(points: usize) -> bool {
 pub struct Pass {
     pub axis: usize,
     pub radix: usize,
+    /// The factor of that which finishes the axis before.
+    pub outer: usize,
     pub rest: usize,
 }
 
@@ -88,88 +90,105 @@ pub struct Transform {
     pub angles: Vec<Vec<f64>>,
 }
 
-/// Every way to write `length` as a falling product of at most `count` factors up to `largest`.
-fn factorisations(length: usize, largest: usize, count: usize) -> Vec<Vec<usize>> {
-    if length == 1 {
-        return vec![Vec::new()];
+/// Every way to write `length` as a product of as few factors up to `largest` as can be.
+fn shortest_factorisations(length: usize, largest: usize) -> Vec<Vec<usize>> {
+    let mut all = vec![Vec::new()];
+    while all.iter().all(|own: &Vec<usize>| own.iter().product::<usize>() < length) {
+        let longer = all
+            .iter()
+            .cartesian_product(2..=largest)
+            .map(|(own, factor)| [&own[..], &[factor]].concat());
+        // Only the order of the first matters, which may join the pass before.
+        all = longer
+            .filter(|own| length.is_multiple_of(own.iter().product()) && own[1..].is_sorted())
+            .collect();
     }
-    let firsts = (2..=largest).filter(|own| count > 0 && length.is_multiple_of(*own));
-    let with = |first: usize| {
-        factorisations(length / first, first, count - 1)
-            .into_iter()
-            .map(move |rest| [vec![first], rest].concat())
-    };
-    firsts.flat_map(with).collect()
+    all.into_iter().filter(|own| own.iter().product::<usize>() == length).collect()
+}
+
+/// The `real` pass, and then those of the `radices` along each axis. Where an axis ends, its last pass
+/// and the next one's first read the same places, and are joined if that is not too large.
+fn passes_of(mesh: &Mesh, real: usize, radices: &[Vec<usize>], largest: usize) -> Vec<Pass> {
+    let complex = radices.iter().enumerate().flat_map(|(axis, own)| {
+        (0..own.len()).map(move |at| Pass {
+            axis,
+            radix: own[at],
+            outer: 1,
+            rest: own[at + 1..].iter().product(),
+        })
+    });
+    let joined =
+        |a: Pass, b: Pass| match a.axis != b.axis && a.outer == 1 && a.radix * b.radix <= largest {
+            true => Ok(Pass { radix: a.radix * b.radix, outer: a.radix, ..b }),
+            false => Err((a, b)),
+        };
+    let first = Pass { axis: 0, radix: real, outer: 1, rest: mesh.axes[0].points / real };
+    // The symbol needs a pass after the real one.
+    [first]
+        .into_iter()
+        .chain(complex.coalesce(joined))
+        .pad_using(2, |_| Pass { radix: 1, ..first })
+        .collect()
 }
 
 impl Transform {
     /// The passes that take a `team` the fewest loads and stores, with butterflies up to `largest`.
     pub fn new(mesh: &Mesh, team: usize, largest: usize) -> Self {
         let (cells, first) = (mesh.cells(), mesh.axes[0].points);
-        let turns = |items: usize| items.div_ceil(team);
-        let cheapest = |length: usize, modes: usize| {
-            // Code for a large butterfly costs its compilation.
-            let cost = |radices: &Vec<usize>| {
-                radices.iter().map(|own| (3 * turns(modes / own) + 1) * own).sum::<usize>()
-            };
-            let all = factorisations(length, largest.max(LARGEST_PRIME), 16).into_iter();
-            all.map(|own| (cost(&own), own)).min().expect("the length has a transform")
-        };
-        let plan = |real: usize| {
-            let modes = cells / real * (real / 2 + 1);
+        let (largest, turns) = (largest.max(LARGEST_PRIME), |items: usize| items.div_ceil(team));
+        let plans = |real: usize| {
             let lengths = mesh
                 .axes
                 .iter()
                 .enumerate()
                 .map(|(axis, own)| own.points / if axis == 0 { real } else { 1 });
-            let (costs, radices): (Vec<usize>, Vec<_>) =
-                lengths.map(|own| cheapest(own, modes)).unzip();
-            // The steps go over the modes a few times for each transform.
-            (
-                costs.iter().sum::<usize>()
-                    + (2 * turns(cells / real) + 1) * real
-                    + 4 * turns(modes),
-                real,
-                radices,
-            )
+            lengths
+                .map(|own| shortest_factorisations(own, largest))
+                .collect_vec()
+                .into_iter()
+                .multi_cartesian_product()
+                .map(move |own| (real, own))
         };
-        let reals = (2..=largest.max(LARGEST_PRIME)).filter(|own| first.is_multiple_of(*own));
-        let (_, real, mut radices) = reals.map(plan).min().expect("the length has a transform");
-        // The symbol needs a pass after the real one.
-        if radices.iter().all(Vec::is_empty) {
-            radices[0].push(1);
-        }
-        radices[0].insert(0, real);
-
-        let (mut passes, mut angles) = (Vec::new(), Vec::new());
-        for (axis, radices) in radices.into_iter().enumerate() {
-            let (points, mut waves, mut done) = (mesh.axes[axis].points, vec![0], 1);
-            for radix in radices {
-                let digits = if passes.is_empty() { radix / 2 + 1 } else { radix };
+        let cost = |(real, radices): &(usize, Vec<Vec<usize>>)| {
+            let modes = cells / real * (real / 2 + 1);
+            // Code for a large butterfly costs its compilation, and the steps go over the modes a few times.
+            let of_pass = |radix: usize, items: usize| (2 * turns(items) + 1) * radix;
+            let complex = passes_of(mesh, *real, radices, largest)
+                .into_iter()
+                .skip(1)
+                .map(|own| of_pass(own.radix, modes / own.radix));
+            complex.sum::<usize>() + of_pass(*real, cells / real) / 2 + 2 * turns(modes)
+        };
+        let reals = (2..=largest).filter(|own| first.is_multiple_of(*own));
+        let (real, radices) =
+            reals.flat_map(plans).min_by_key(cost).expect("the lengths have a transform");
+        let angles = |(axis, radices): (usize, &Vec<usize>)| {
+            let (mut waves, mut done) =
+                if axis == 0 { ((0..=real / 2).collect_vec(), real) } else { (vec![0], 1) };
+            for &radix in radices {
                 waves = waves
                     .iter()
-                    .cartesian_product(0..digits)
+                    .cartesian_product(0..radix)
                     .map(|(wave, digit)| wave + digit * done)
                     .collect();
                 done *= radix;
-                passes.push(Pass { axis, radix, rest: points / done });
             }
-            angles.push(waves.into_iter().map(|wave| angle(wave, points)).collect());
-        }
-        Self { passes, axes: mesh.axes.clone(), angles }
+            waves.into_iter().map(|wave| angle(wave, done)).collect()
+        };
+        let angles = radices.iter().enumerate().map(angles).collect();
+        Self { passes: passes_of(mesh, real, &radices, largest), axes: mesh.axes.clone(), angles }
     }
 
     pub fn modes(&self) -> usize {
         self.angles.iter().map(Vec::len).product()
     }
 
-    /// What the results of a pass are multiplied by, `[digit, rest]`. The first makes it all unitary.
+    /// What the results of a pass are multiplied by, `[digit, rest]`.
     pub fn twiddles(&self, pass: usize) -> Vec<Complex64> {
-        let Pass { radix, rest, .. } = self.passes[pass];
-        let cells = self.axes.iter().map(|axis| axis.points as f64).product::<f64>();
-        let size = if pass == 0 { cells.sqrt().recip() } else { 1.0 };
+        let Pass { radix, outer, rest, .. } = self.passes[pass];
+        let radix = radix / outer;
         let twiddle = |(digit, own): (usize, usize)| {
-            Complex64::from_polar(size, -TAU * (digit * own) as f64 / (radix * rest) as f64)
+            Complex64::cis(-TAU * (digit * own) as f64 / (radix * rest) as f64)
         };
         (0..radix).cartesian_product(0..rest).map(twiddle).collect()
     }

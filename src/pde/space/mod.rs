@@ -44,6 +44,8 @@ pub struct Discretised {
     pub mesh: Mesh,
     /// If the state is spectra.
     pub transform: Option<Transform>,
+    /// Whether its derivatives are then symbols. Stated differences stay stencils, but for those of L.
+    pub has_symbols: bool,
     pub graph: Graph,
     /// The input that is each field's state.
     pub state: Vec<Id>,
@@ -97,6 +99,7 @@ impl Discretised {
         let constrained = state.clone();
         let out = Self {
             mesh,
+            has_symbols: transform.is_some() && law.scheme != Scheme::Central,
             transform,
             graph,
             state,

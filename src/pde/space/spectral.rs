@@ -9,7 +9,7 @@ use rustfft::num_complex::Complex64;
 use super::expressions::Site;
 use super::graph::{Id, Linear, Node};
 use super::{Builder, Symbol, fourier};
-use crate::pde::{Atom, Factor, Monomial, Role, Scheme, Sum, TIME};
+use crate::pde::{Atom, Factor, Monomial, Role, Sum, TIME};
 
 /// A derivative of a field in its own equation, with a coefficient that never changes.
 pub struct LinearTerm {
@@ -20,11 +20,6 @@ pub struct LinearTerm {
 }
 
 impl Builder<'_> {
-    /// Whether derivatives are symbols. Stated differences stay stencils, but for those of L.
-    pub fn has_symbols(&self) -> bool {
-        self.out.transform.is_some() && self.law.scheme != Scheme::Central
-    }
-
     /// A spectrum, and what it must be multiplied by to be that of `sum`.
     fn spectrum(&mut self, sum: &Sum) -> Result<(Id, Symbol)> {
         if let Some(atom @ (Atom::Factor(_) | Atom::Derivative(..))) =
@@ -78,7 +73,7 @@ impl Builder<'_> {
         let transform = self.out.transform.as_ref().expect("the state is spectra");
         let along = |(axis, angles): (usize, &Vec<f64>)| {
             let taps = self.free_difference(axis, factor.orders[axis], false).taps();
-            let symbol = |&angle: &f64| match self.has_symbols() || factor.orders[axis] == 0 {
+            let symbol = |&angle: &f64| match self.out.has_symbols || factor.orders[axis] == 0 {
                 true => fourier::derivative(factor.orders[axis], angle),
                 false => taps
                     .iter()
@@ -101,7 +96,7 @@ impl Builder<'_> {
     }
 
     pub fn add_spectral_rate(&mut self, field: usize) -> Result<()> {
-        let (law, site, has_symbols) = (self.law, Site::default(), self.has_symbols());
+        let (law, site, has_symbols) = (self.law, Site::default(), self.out.has_symbols);
         let (mut groups, mut changes) = (IndexMap::<[usize; 3], Vec<Id>>::new(), Vec::new());
         for (scalar, term) in self.terms(field) {
             let term = if has_symbols {

@@ -1,0 +1,114 @@
+// A resident line whose transform has two passes. Of a field an invocation owns the points of one real
+// butterfly, and of a spectrum the modes of one complex butterfly. What lies between is in memory.
+
+#macro mode(slot, k)
+vec2(r{{ slot }}_{{ 2 * k }}, r{{ slot }}_{{ 2 * k + 1 }})
+{%- endmacro %}
+
+#macro set_modes(slot, modes)
+#for k in range(resident.modes)
+                r{{ slot }}_{{ 2 * k }} = {{ modes }}[{{ k }}].x;
+                r{{ slot }}_{{ 2 * k + 1 }} = {{ modes }}[{{ k }}].y;
+#endfor
+#endmacro
+
+#macro modes_of(slot)
+array({% for k in range(resident.modes) %}{{ mode(slot, k) }}, {% endfor %})
+{%- endmacro %}
+
+#macro reals(slot)
+Reals({% for r in range(real_pass.radix) %}r{{ slot }}_{{ r }}, {% endfor %})
+{%- endmacro %}
+
+#macro set_reals(slot, value)
+                let x{{ slot }} = {{ value }};
+#for r in range(real_pass.radix)
+                r{{ slot }}_{{ r }} = x{{ slot }}[{{ r }}];
+#endfor
+#endmacro
+
+#macro fetch_modes(slot)
+array({% for k in range(resident.modes) %}fetch_pair({{ slot }}, first_mode + {{ k }}u), {% endfor %})
+{%- endmacro %}
+
+#macro store_modes(slot, modes)
+                let stored = {{ modes }};
+#for k in range(resident.modes)
+                if LOCKSTEP || has_modes { store_pair({{ slot }}, first_mode + {{ k }}u, stored[{{ k }}]); }
+#endfor
+#endmacro
+
+#macro prepare()
+    let is_own = lane < REST;
+    let own = min(lane, REST - 1u);
+    let has_modes = lane <= {{ real_pass.radix // 2 }}u;
+    let first_mode = REST * min(lane, {{ real_pass.radix // 2 }}u);
+    let twiddles = real_twiddles({{ resident.twiddles }}u, own);
+#for kind, table in resident.factors
+    let {{ kind }}_{{ table }} = {{ kind }}_factors({{ table }}u, first_mode, 0u, 0u);
+#endfor
+#endmacro
+
+#macro spill(slot, is_state, home)
+#if is_state
+                {
+{{ store_modes(home(slot), modes_of(slot)) }}
+                }
+#else
+                if LOCKSTEP || is_own { store_reals({{ home(slot) }}, own, {{ reals(slot) }}); }
+#endif
+#endmacro
+
+#macro reload(slot, is_state, home)
+#if is_state
+                let z{{ slot }} = {{ fetch_modes(home(slot)) }};
+{{ set_modes(slot, "z" ~ slot) }}
+#else
+{{ set_reals(slot, "fetch_reals(" ~ home(slot) ~ ", own)") }}
+#endif
+#endmacro
+
+// It goes over all numbers of a slot. The compiler drops those that nothing reads.
+#macro combination(x)
+#for k in range(resident.chunks // 2)
+                let sum{{ k }} = vec2<real>(){% for term in x.terms %} + {{ term.weight }} * registers(control)[{{ term.register }}] * {% if term.factors %}times({{ "conjugate" if term.factors[1] }}({{ mode(term.factors[0], k) }}), {{ mode(term.slot, k) }}){% else %}{{ mode(term.slot, k) }}{% endif %}{% endfor %};
+                r{{ x.out }}_{{ 2 * k }} = sum{{ k }}.x;
+                r{{ x.out }}_{{ 2 * k + 1 }} = sum{{ k }}.y;
+#endfor
+#endmacro
+
+// Half-transformed slots are always in memory.
+#macro pass(x, home)
+#set pass = passes[x.pass]
+                meet();
+#for source, offset in pass.loads
+                let w{{ loop.index0 }} = {{ "reals_of(fetch_half(" ~ home(x.slots[source]) ~ ", own), twiddles)" if source in pass.halves else reals(x.slots[source]) }};
+#endfor
+#for r in range(real_pass.radix)
+                let made{{ r }} = strips{{ x.pass }}(control, {{ x.at }}, vec3(0u, 0u, {{ r }}u * REST + own), is_own{% for load in pass.loads %}, w{{ loop.index0 }}[{{ r }}]{% endfor %});
+#endfor
+                meet();
+#for slot in x.outs
+#set result = loop.index0
+                let y{{ result }} = Reals({% for r in range(real_pass.radix) %}made{{ r }}[{{ result }}], {% endfor %});
+#if pass.sources + result in pass.halves
+                if LOCKSTEP || is_own { store_half({{ home(slot) }}, own, half_of(y{{ result }}, twiddles)); }
+#else
+{{ set_reals(slot, "y" ~ result) }}
+#endif
+#endfor
+#endmacro
+
+#macro transform(x, home)
+                meet();
+#if x.kind == "from_real"
+                if LOCKSTEP || is_own { store_half({{ home(x.out) }}, own, half_of({{ reals(x.source) }}, twiddles)); }
+#elif x.kind == "to_real"
+{{ set_reals(x.out, "reals_of(fetch_half(" ~ home(x.source) ~ ", own), twiddles)") }}
+#elif x.is_inverse
+{{ store_modes(home(x.out), x.kind ~ "_of(" ~ modes_of(x.source) ~ ", " ~ x.kind ~ "_" ~ x.table ~ ")") }}
+#else
+                let made = {{ x.kind }}_of({{ fetch_modes(home(x.source)) }}, {{ x.kind }}_{{ x.table }});
+{{ set_modes(x.out, "made") }}
+#endif
+#endmacro
