@@ -1,4 +1,5 @@
-// What steers a job, and the instructions of step-size control.
+// What steers a job, and the instructions of step-size control. None returns early, after which FXC
+// would refuse every barrier.
 
 const RUNNING = 0u;
 const FINISHED = 1u;
@@ -111,13 +112,13 @@ fn start_steps(before: Control) -> Control {
     return control;
 }
 
-// Sizes the next step.
+// Sizes the next step, and does so again in the next round if this one's log is full.
 fn propose(before: Control) -> Control {
     var control = before;
     control.error = 0.0;
     if params.round_steps > 0u && control.entry == params.round_steps {
         control.next = control.at;
-        return with_status(control, PAUSED);
+        control.status = PAUSED;
     }
     let length = max(f32(interval(control).y), 1e-30);
     let left = TICKS - control.tick;

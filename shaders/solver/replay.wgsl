@@ -5,33 +5,27 @@ fn logged(control: Control, entry: u32) -> vec4<u32> {
     return journal[control.job % params.logs * (params.round_steps + 1u) + entry];
 }
 
-fn at_step(before: Control, entry: u32) -> Control {
-    var control = before;
-    let taken = logged(control, 1u + entry);
-    control.output = taken.x;
-    control.tick = taken.y;
-    control.variant = taken.w;
-    control.taken++;
-    return with_ticks(control, taken.z);
-}
-
-// These two go to their operand when the round has no more steps.
-fn next_step(before: Control) -> Control {
-    if before.entry == logged(before, 0u).x {
-        return jumped(before, true);
+// Takes up the step of this `entry` and then stands at `after`, or if there is none goes to its operand.
+fn at_step(before: Control, exists: bool, entry: u32, after: u32) -> Control {
+    var control = jumped(before, !exists);
+    if exists {
+        let taken = logged(control, 1u + entry);
+        control.output = taken.x;
+        control.tick = taken.y;
+        control.variant = taken.w;
+        control.entry = after;
+        control.taken++;
+        control = with_ticks(control, taken.z);
     }
-    var control = at_step(before, before.entry);
-    control.entry++;
     return control;
 }
 
-fn previous_step(before: Control) -> Control {
-    if before.entry == 0u {
-        return jumped(before, true);
-    }
-    var control = at_step(before, before.entry - 1u);
-    control.entry--;
-    return control;
+fn next_step(control: Control) -> Control {
+    return at_step(control, control.entry < logged(control, 0u).x, control.entry, control.entry + 1u);
+}
+
+fn previous_step(control: Control) -> Control {
+    return at_step(control, control.entry > 0u, control.entry - 1u, control.entry - 1u);
 }
 
 // Goes to its operand and to the end of the round, unless the trail must be laid again.

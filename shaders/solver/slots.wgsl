@@ -65,12 +65,15 @@ fn table_pair(table: u32, at: u32) -> vec2<f32> {
 }
 #else
 fn fetch_pair(slot: Slot, at: u32) -> vec2<real> {
-    return vec2(fetch(slot, 2u * at), fetch(slot, 2u * at + 1u));
+    let first = slot.start + 2u * at;
+    var pair = vec2<real>();
+{{ in_bank(banks, "pair = vec2(scratch@[first], scratch@[first + 1u]);") }}
+    return pair;
 }
 
 fn store_pair(slot: Slot, at: u32, value: vec2<real>) {
-    store(slot, 2u * at, value.x);
-    store(slot, 2u * at + 1u, value.y);
+    let first = slot.start + 2u * at;
+{{ in_bank(banks, "scratch@[first] = value.x; scratch@[first + 1u] = value.y;") }}
 }
 
 fn table_pair(table: u32, at: u32) -> vec2<real> {

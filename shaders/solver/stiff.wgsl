@@ -73,10 +73,12 @@ fn update_omega(before: Control) -> Control {
 }
 
 // A step that cannot be solved is judged to have an error that cuts it to a quarter or so.
-fn given_up(before: Control) -> Control {
+fn given_up(before: Control, condition: bool) -> Control {
     var control = before;
-    control.error = select(1e6, 1e30, params.fixed_steps > 0u);
-    control.next = operand(control, 1u);
+    if condition {
+        control.error = select(1e6, 1e30, params.fixed_steps > 0u);
+        control.next = operand(control, 1u);
+    }
     return control;
 }
 
@@ -88,10 +90,7 @@ fn update_beta(before: Control) -> Control {
     control.rho = control.sums.y;
     control.sums = vec4<real>();
     control.inner--;
-    if !is_finite(f32(squares)) || control.inner == 0u {
-        return given_up(control);
-    }
-    return jumped(control, squares <= control.goal);
+    return given_up(jumped(control, squares <= control.goal), !is_finite(f32(squares)) || control.inner == 0u);
 }
 
 // The error is that of Newton's correction. Goes to the first operand for another.
@@ -100,8 +99,5 @@ fn end_newton(before: Control) -> Control {
     let is_solved = control.error < 0.04;
     control.error = 0.0;
     control.outer--;
-    if !is_solved && control.outer == 0u {
-        return given_up(control);
-    }
-    return jumped(control, !is_solved);
+    return given_up(jumped(control, !is_solved), !is_solved && control.outer == 0u);
 }

@@ -7,7 +7,6 @@ use indexmap::IndexSet;
 use super::Machine;
 use super::operators::Encoded;
 use super::passes::Description;
-use crate::gpu::Tiling;
 use crate::pde::space::Graph;
 use crate::pde::time::Register;
 use crate::tensor::DType;
@@ -212,7 +211,7 @@ impl<'a> Code<'a> {
     /// The pairs that an invocation combines at once.
     pub fn run(&self) -> usize {
         let is_long = self.machine.state_size() >= 64 * self.machine.workers.team;
-        if self.machine.gpu.tiling() == Tiling::Registers && is_long { 2 } else { 1 }
+        if self.machine.gpu.suits_lavapipe() && is_long { 2 } else { 1 }
     }
 
     pub fn combine_into(&mut self, out: Value, terms: &[Term]) {
