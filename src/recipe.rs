@@ -44,10 +44,10 @@ impl Recipe {
         systems.iter().map(recipe).find(fits).unwrap_or_else(general)
     }
 
-    /// The paper's settings for `system`.
+    /// The paper's settings for `system`. They are empty unless it is one [of the paper](System::OF_THE_PAPER).
     pub fn of(system: System) -> Self {
-        let text = assets::built_in(&assets::RECIPES, system.name());
-        text.and_then(|text| toml::from_str(text).ok()).expect("each system has a built-in recipe")
+        let text = assets::built_in(&assets::RECIPES, system.name()).unwrap_or_default();
+        toml::from_str(text).expect("the built-in recipes are sound")
     }
 
     /// Reads a recipe file, or a built-in recipe by name.

@@ -1,7 +1,6 @@
 //! The names of cases: `FAMILY[-DIRECTION][-SIZES][/VARIANT]`.
 
 use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
 
 use super::operations::Operation;
 use super::solves::Problem;
@@ -91,7 +90,9 @@ pub(super) fn forward_operation(name: &str) -> Result<(Operation, Vec<(&'static 
 pub(super) fn parse(name: &str) -> Option<Prepare> {
     let (head, sizes) = head_and_sizes(name)?;
     if let Some(system) = head.strip_prefix("lookahead-grad-") {
-        let system = System::from_str(system, false).ok().filter(|_| sizes.len() <= 1)?;
+        let system = System::OF_THE_PAPER
+            .into_iter()
+            .find(|own| own.name() == system && sizes.len() <= 1)?;
         let samples =
             sizes.first().copied().unwrap_or(if system == System::Burgers { 32 } else { 2 });
         return Some(Box::new(move |gpu| steps::look_ahead(gpu, system, samples)));

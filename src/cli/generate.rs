@@ -21,7 +21,7 @@ fn names() -> Vec<&'static str> {
 
 #[derive(Args)]
 pub struct Generate {
-    /// The first three give datasets, and the last two pairs
+    /// The last two give pairs, and the others datasets
     #[arg(value_parser = names())]
     system: String,
     /// How many trajectories or pairs
@@ -30,7 +30,7 @@ pub struct Generate {
     /// The file to write
     #[arg(short, long, value_name = "DATA")]
     output: PathBuf,
-    /// Points along each axis [default: the paper's]
+    /// Points along each axis [default: the system's own]
     #[arg(long, value_name = "N", value_parser = count)]
     grid: Option<usize>,
     /// For pairs, about the most points that the solver uses [default: 421 or 256]
@@ -67,7 +67,7 @@ impl Generate {
 
     fn trajectories(self, system: System, seed: u64, context: &Context) -> Result<Report> {
         ensure!(self.solver_grid.is_none(), "--solver-grid is for darcy and vorticity");
-        Dataset::check_name(&self.output, system.law().fields.len())?;
+        Dataset::check_name(&self.output, system.fields().len())?;
         let (gpu, dtype) = context.solving_gpu()?;
         let options =
             GenerateOptions { points: self.grid, solver: self.solving.options(dtype), seed };

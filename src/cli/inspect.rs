@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 use clap::Args;
 use fieldwright::data::{AXIS_NAMES, DataFile, LazyDataset, ModelSummary, TableSummary, is_table};
-use itertools::{Itertools, izip};
+use fieldwright::pde::{Boundaries, Law, Per, Role, Scheme};
+use itertools::{Itertools, MinMaxResult, iproduct, izip};
 use serde_json::{Value, json};
 
 use super::Report;
@@ -140,26 +141,78 @@ fn dataset(data: &LazyDataset<'_>, lines: &mut Vec<String>, json: &mut Value) ->
     Ok(())
 }
 
+/// A line for the ends of each variable along each axis that the law tells apart.
+fn ends(law: &Law, lines: &mut Vec<String>, json: &mut Value) {
+    let names = law.names();
+    let axes = match law.boundary {
+        Boundaries::All(_) => vec![(0, "each axis")],
+        Boundaries::PerAxis { y, z, .. } => {
+            let stated = [true, y.is_some(), z.is_some()];
+            AXIS_NAMES.into_iter().enumerate().filter(|own| stated[own.0]).collect()
+        }
+    };
+    let has_ends = |own: &usize| law.rate_of(*own).is_none() && !law.is_given(*own);
+    for (variable, (axis, along)) in iproduct!((0..names.len()).filter(has_ends), axes) {
+        let [low, high] = [0, 1].map(|side| {
+            law.end(variable, axis, side).map_or("none".to_owned(), |own| own.text(&names))
+        });
+        let both = if low == high { low.clone() } else { format!("{low}, then {high}") };
+        lines.push(format!("  ends of {} along {along}: {both}", names[variable]));
+        json["ends"][&names[variable]][along] = json!([low, high]);
+    }
+}
+
+fn equation(law: &Law) -> Report {
+    let (accuracy, scheme) = match law.scheme {
+        Scheme::Best => (json!("best"), "the best that suits the equation and the grid".into()),
+        Scheme::Spectral => (json!("spectral"), "Fourier derivatives on each periodic axis".into()),
+        Scheme::Limited => (json!("limited"), "limited fluxes of order 2".into()),
+        Scheme::Central => {
+            (json!(law.accuracy), format!("central differences of order {}", law.accuracy))
+        }
+    };
+    let mut lines = vec![format!("an equation\n{law}"), format!("  scheme: {scheme}")];
+    let mut json = json!({ "kind": "equation", "terms": law.named_terms(), "boundary": law.boundary, "accuracy": accuracy, "parameters": {} });
+    ends(law, &mut lines, &mut json);
+    let axes = |chosen: [bool; 3]| izip!(AXIS_NAMES, chosen).filter(|own| own.1).map(|own| own.0);
+    let inputs = law.symbols.iter().filter(|own| own.role == Role::Input);
+    for (key, listed) in [
+        ("centred", axes(law.centred).collect_vec()),
+        ("repeated_end", axes(law.repeated_end).collect()),
+        ("inputs", inputs.map(|own| &*own.name).collect()),
+    ] {
+        lines.extend((!listed.is_empty()).then(|| format!("  {key}: {}", listed.join(", "))));
+        json[key] = json!(listed);
+    }
+    for (variable, own) in law.parameters() {
+        let (name, key) = (&law.names()[variable], if own.is_guess { "guess" } else { "value" });
+        let per = [(Per::Sample, "sample"), (Per::Point, "point")].into_iter();
+        let per = per.filter(|kind| kind.0 == own.per).map(|kind| kind.1).next();
+        let shown = |values: &[f64]| match values.iter().minmax() {
+            MinMaxResult::MinMax(low, high) => format!("from {low} to {high}"),
+            _ => values.iter().join(""),
+        };
+        let parts = [
+            Some(format!("{key} {}", shown(&own.values))),
+            (!own.std.is_empty()).then(|| format!("std {}", shown(&own.std))),
+            per.map(|own| format!("one for each {own}")),
+        ];
+        lines.push(format!("  parameter {name}: {}", parts.iter().flatten().format(", ")));
+        json["parameters"][name] = json!({ key: own.values, "std": own.std, "per": per });
+    }
+    Report::new(lines.join("\n"), json)
+}
+
 impl Inspect {
     pub fn run(self, context: &Context) -> Result<Report> {
         let path = &self.file;
         match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
             "safetensors" | "checkpoint" | "old" => model(path),
-            "toml" => self.equation(),
-            "" if !path.exists() => self.equation(),
+            "toml" => Ok(equation(&self.reading.law(path)?)),
+            "" if !path.exists() => Ok(equation(&self.reading.law(path)?)),
             _ if is_table(path) => table(path),
             _ => self.data(context).or_else(|error| model(path).map_err(|_| error)),
         }
-    }
-
-    fn equation(&self) -> Result<Report> {
-        let law = self.reading.law(&self.file)?;
-        let text = format!(
-            "an equation with boundary {} and accuracy {}\n{law}",
-            law.boundary, law.accuracy
-        );
-        let json = json!({ "kind": "equation", "terms": law.named_terms(), "boundary": law.boundary, "accuracy": law.accuracy });
-        Ok(Report::new(text, json))
     }
 
     fn data(&self, context: &Context) -> Result<Report> {

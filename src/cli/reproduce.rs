@@ -20,7 +20,7 @@ enum Scale {
 }
 
 fn names() -> Vec<&'static str> {
-    let systems = System::value_variants().iter().map(|system| system.name());
+    let systems = System::OF_THE_PAPER.map(System::name).into_iter();
     systems.chain(Topic::ALL.map(|(name, _)| name)).collect()
 }
 

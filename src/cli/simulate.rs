@@ -15,11 +15,11 @@ use super::{Report, wrote};
 
 #[derive(Args)]
 pub struct Solving {
-    /// The error allowed in a step, relative to each field's size [default: the paper's for generate;
+    /// The error allowed in a step, relative to each field's size [default: the paper's to generate its systems;
     /// otherwise 5e-7, or 1e-10 in f64]
     #[arg(long, value_name = "R", value_parser = positive)]
     rtol: Option<f64>,
-    /// The error allowed besides, in the data's units [default: the paper's for generate;
+    /// The error allowed besides, in the data's units [default: the paper's to generate its systems;
     /// otherwise next to none]
     #[arg(long, value_name = "A", value_parser = not_negative)]
     atol: Option<f64>,

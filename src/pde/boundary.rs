@@ -100,6 +100,19 @@ impl End {
         }
     }
 
+    /// As it is written in a file.
+    pub fn text(&self, names: &[String]) -> String {
+        let quoted = |sum: &Sum| toml::Value::from(sum.text(names));
+        match self {
+            Self::Periodic => r#""periodic""#.to_owned(),
+            Self::Fixed => r#""fixed""#.to_owned(),
+            Self::Open => r#""open""#.to_owned(),
+            Self::Slope(sum) if sum.terms().next().is_none() => r#""zero-flux""#.to_owned(),
+            Self::Value(sum) => format!("{{ value = {} }}", quoted(sum)),
+            Self::Slope(sum) => format!("{{ slope = {} }}", quoted(sum)),
+        }
+    }
+
     /// Whether it is a slope of zero.
     pub fn is_zero_flux(&self) -> bool {
         matches!(self, Self::Slope(slope) if slope.number() == Some(0.0))
@@ -135,8 +148,8 @@ impl Law {
             (Some(Role::Potential(_)), _) => Some(End::Value(Sum::default())),
             (Some(_), _) => None,
             (None, Some(field)) => Some(match self.end(field, axis, side)? {
-                End::Value(_) => End::Fixed,
-                End::Slope(_) => End::Slope(Sum::default()),
+                End::Value(value) => value.in_time(self).map_or(End::Fixed, End::Value),
+                End::Slope(slope) => End::Slope(slope.in_time(self).unwrap_or_default()),
                 other => other,
             }),
             (None, None) => stated(None).or(End::of(self.boundary.along(axis))),

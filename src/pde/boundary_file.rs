@@ -152,14 +152,7 @@ impl Law {
             return [format!("boundary = {}\n", self.boundary), String::new()];
         }
         let names = self.names();
-        let end = |own: &&Condition| match &own.end {
-            End::Periodic => r#""periodic""#.to_owned(),
-            End::Fixed => r#""fixed""#.to_owned(),
-            End::Open => r#""open""#.to_owned(),
-            End::Slope(sum) if sum.terms().next().is_none() => r#""zero-flux""#.to_owned(),
-            End::Value(sum) => format!("{{ value = {} }}", Value::from(sum.text(&names))),
-            End::Slope(sum) => format!("{{ slope = {} }}", Value::from(sum.text(&names))),
-        };
+        let end = |own: &&Condition| own.end.text(&names);
         let table = |variable: Option<usize>| {
             let line = |axis: usize| {
                 let kind = self.boundary.along(axis);

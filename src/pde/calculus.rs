@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Atom, Factor, Function, Law, Monomial, Role, Sum};
+use super::{Atom, Factor, Function, Law, Monomial, Role, Sum, TIME};
 
 impl Factor {
     /// A derivative of `variable` along one axis.
@@ -98,6 +98,24 @@ impl Sum {
         })
     }
 
+    /// Its derivative in time, if the law has the rate of each variable in it that changes.
+    pub(super) fn in_time(&self, law: &Law) -> Option<Sum> {
+        let of_atom = |atom: &Atom| match atom {
+            Atom::Coordinate(axis) if *axis == TIME => Some(Sum::constant(1.0)),
+            Atom::Coordinate(_) | Atom::Call(..) => Some(Sum::default()),
+            Atom::Factor(own) => match law.role(own.field) {
+                None => {
+                    Some(Atom::Factor(Factor { field: law.rate_field(own.field)?, ..*own }).into())
+                }
+                Some(Role::Map | Role::Parameter(_)) => Some(Sum::default()),
+                Some(_) => None,
+            },
+            Atom::Derivative(..) | Atom::Laplace(_) => None,
+        };
+        let is_known = self.all_atoms().into_iter().all(|own| of_atom(own).is_some());
+        is_known.then(|| self.chained(&|own| of_atom(own).unwrap_or_default()))
+    }
+
     /// The most derivatives along `axis` that it takes of a field.
     pub(super) fn order_along(&self, law: &Law, axis: usize) -> usize {
         let of_atom = |atom: &Atom| match atom {
@@ -135,6 +153,18 @@ impl Sum {
         self.terms().map(rewritten).sum()
     }
 
+    /// The same with the definitions that have their own ends written out too.
+    pub(super) fn with_definitions(&self, law: &Law) -> Sum {
+        self.substitute(&|atom| match atom {
+            Atom::Factor(own) => match law.role(own.field) {
+                Some(Role::Defined(sum)) if own.order() == 0 => sum.with_definitions(law),
+                Some(Role::Defined(sum)) => sum.with_definitions(law).derivative(own.orders),
+                _ => atom.into(),
+            },
+            _ => atom.into(),
+        })
+    }
+
     /// The same with the linear terms taken out of each flux.
     pub(super) fn with_linear_parts_apart(&self, law: &Law) -> Sum {
         self.substitute(&|atom| match &atom {
@@ -149,11 +179,8 @@ impl Sum {
     fn is_nonlinear(&self, law: &Law) -> bool {
         self.terms().any(|(monomial, _)| {
             let (_, varying) = monomial.split(&|own| law.is_uniform(own));
-            let is_given = |own: Factor| {
-                matches!(law.role(own.field), Some(Role::Input | Role::Map | Role::Parameter(_)))
-            };
             match varying.atoms() {
-                _ if varying.factors().all(is_given) => false,
+                _ if varying.factors().all(|own| law.is_given(own.field)) => false,
                 [Atom::Factor(_)] => false,
                 [Atom::Derivative(_, inner)] => inner.is_nonlinear(law),
                 _ => true,
@@ -166,6 +193,12 @@ impl Law {
     /// Whether its terms make waves that the fields do not have, which can alias.
     pub(super) fn is_nonlinear(&self) -> bool {
         self.sums().iter().any(|own| own.is_nonlinear(self))
+    }
+
+    /// Whether it has no derivative beyond the first, so that nothing smooths a front.
+    pub(super) fn is_inviscid(&self, axes: usize) -> bool {
+        let mut all = (0..self.fields.len()).cartesian_product(0..axes);
+        all.all(|(field, axis)| self.rate(field).order_along(self, axis) <= 1)
     }
 
     /// Whether any wave carries a field along one of so many `axes`.

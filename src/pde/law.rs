@@ -211,6 +211,11 @@ impl Law {
         }))
     }
 
+    /// Whether a variable is an input, a map or a parameter.
+    pub fn is_given(&self, variable: usize) -> bool {
+        matches!(self.role(variable), Some(Role::Input | Role::Map | Role::Parameter(_)))
+    }
+
     /// Whether a variable is the same everywhere in space.
     pub fn is_uniform(&self, variable: usize) -> bool {
         matches!(self.role(variable), Some(Role::Parameter(own)) if own.per != super::Per::Point)

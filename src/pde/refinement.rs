@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::f64::consts::PI;
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use rayon::prelude::*;
 
 use super::space::has_transform;
@@ -16,12 +16,17 @@ use crate::tensor::Tensor;
 /// The points of a smooth interpolation between ends.
 const WIDTH: usize = 6;
 
+/// A rise from one point to the next is a jump if it is this many times those beside it.
+const JUMP: f64 = 4.0;
+
 type Rows = Vec<Vec<(usize, f64)>>;
 
 /// An interpolation from one grid to another, an axis at a time.
 struct Interpolation {
     /// For each axis, the points that it reads and the weights of each new one.
     axes: Vec<(usize, Rows)>,
+    /// After how many points each axis closes, if it is periodic.
+    periods: Vec<Option<usize>>,
     on_device: OnceCell<Vec<SparseMatrix>>,
 }
 
@@ -56,10 +61,12 @@ fn row(points: usize, period: Option<usize>, place: f64, is_smooth: bool) -> Vec
 
 impl Interpolation {
     fn new(law: &Law, from: &Grid, to: &Grid, is_smooth: bool) -> Self {
+        let period = |axis: usize| {
+            (law.boundary.along(axis) == Boundary::Periodic)
+                .then(|| from.space[axis].len() - usize::from(law.repeats_end(axis)))
+        };
         let axis = |(axis, step): (usize, f64)| {
-            let points = from.space[axis].len();
-            let period = (law.boundary.along(axis) == Boundary::Periodic)
-                .then(|| points - usize::from(law.repeats_end(axis)));
+            let (points, period) = (from.space[axis].len(), period(axis));
             let (start, new_step) = (to.space[axis][0] - from.space[axis][0], to.spacing()[axis]);
             let places =
                 (0..to.space[axis].len()).map(|own| (start + own as f64 * new_step) / step);
@@ -67,6 +74,7 @@ impl Interpolation {
         };
         Self {
             axes: from.spacing().into_iter().enumerate().map(axis).collect(),
+            periods: (0..from.space.len()).map(period).collect(),
             on_device: OnceCell::new(),
         }
     }
@@ -76,14 +84,28 @@ impl Interpolation {
         channels * self.axes[axis + 1..].iter().map(|own| own.0).product::<usize>()
     }
 
-    fn of_values(&self, values: &[f64], channels: usize) -> Vec<f64> {
+    fn of_values(&self, values: &[f64], channels: usize, keeps_jumps: bool) -> Vec<f64> {
         self.axes.iter().enumerate().fold(values.to_vec(), |values, (axis, (points, rows))| {
-            let inner = self.inner(axis, channels);
+            let (inner, period) = (self.inner(axis, channels), self.periods[axis]);
             let mut out = vec![0.0; values.len() / points * rows.len()];
             out.par_chunks_mut(inner).enumerate().for_each(|(at, out)| {
-                for &(column, weight) in &rows[at % rows.len()] {
-                    let own = &values[(at / rows.len() * points + column) * inner..];
-                    out.iter_mut().zip(own).for_each(|(sum, own)| *sum += weight * own);
+                let row = &rows[at % rows.len()];
+                let read = |column: usize| &values[(at / rows.len() * points + column) * inner..];
+                for &(column, weight) in row {
+                    out.iter_mut().zip(read(column)).for_each(|(sum, own)| *sum += weight * own);
+                }
+                let (&[(low, share), (high, _)], true) = (&row[..], keeps_jumps) else { return };
+                let [before, after] = match period {
+                    Some(period) => [(low + period - 1) % period, (high + 1) % period],
+                    None => [low.saturating_sub(1), (high + 1).min(points - 1)],
+                };
+                for (out, a, b, c, d) in
+                    izip!(out, read(before), read(low), read(high), read(after))
+                {
+                    let is_jump = (c - b).abs() > JUMP * (b - a).abs().max((d - c).abs());
+                    if is_jump && (share - 0.5).abs() > 1e-9 {
+                        *out = if share > 0.5 { *b } else { *c };
+                    }
                 }
             });
             out
@@ -121,6 +143,7 @@ pub struct Refinement {
     pub grid: Grid,
     up: Interpolation,
     down: Interpolation,
+    is_smooth: bool,
 }
 
 impl Refinement {
@@ -162,6 +185,7 @@ impl Refinement {
             up: Interpolation::new(law, grid, &fine, smooth),
             down: Interpolation::new(law, &fine, grid, smooth),
             grid: fine,
+            is_smooth: smooth,
         }
     }
 
@@ -175,14 +199,15 @@ impl Refinement {
         self.down.of_tensor(values)
     }
 
-    /// As [`up`](Self::up), on the host.
+    /// As [`up`](Self::up), on the host. Unless the values are smooth, a jump stays one, midway
+    /// between its points.
     pub fn values_up(&self, values: &[f64], channels: usize) -> Vec<f64> {
-        self.up.of_values(values, channels)
+        self.up.of_values(values, channels, !self.is_smooth)
     }
 
     /// As [`down`](Self::down), on the host.
     pub fn values_down(&self, values: &[f64], channels: usize) -> Vec<f64> {
-        self.down.of_values(values, channels)
+        self.down.of_values(values, channels, false)
     }
 
     /// Whether the nearest of the data's points is `masked`, for each of the finer grid's. An odd

@@ -94,7 +94,7 @@ impl Sizes {
     pub fn stiffness(&self, law: &Law, grid: &Grid) -> [f64; 2] {
         let (scales, mut fastest) = (self.scales(grid, spans(grid)), [0.0f64; 2]);
         for field in 0..law.fields.len() {
-            let (rate, mut own) = (law.rate(field), [0.0; 2]);
+            let (rate, mut own) = (law.rate(field).with_definitions(law), [0.0; 2]);
             for (axis, step) in grid.spacing().into_iter().enumerate() {
                 let orders = usize::from(axis > 0)..=rate.order_along(law, axis);
                 for (order, other) in orders.cartesian_product(0..law.fields.len()) {

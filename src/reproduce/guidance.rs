@@ -93,6 +93,11 @@ impl Experiment {
 
     /// Runs whatever `folder` does not yet hold.
     pub fn run(&self, gpu: &Gpu, folder: &Path, progress: &dyn Progress) -> Result<Table> {
+        let name = self.system.name();
+        anyhow::ensure!(
+            System::OF_THE_PAPER.contains(&self.system),
+            "the paper has no experiment on {name}"
+        );
         let folder = &Folder::begin(folder, self)?;
         let stages = Stages { experiment: self, gpu, folder, progress };
         let [history, validation, test] = [0, 1, 2].map(|set| stages.dataset(set));

@@ -154,8 +154,20 @@ impl<'a> Batch<'a> {
             ..Default::default()
         };
         let steps = FIRST_STEPS[usize::from(rest.space.len() > 1)];
-        let race =
-            Race::new(move |own| Solver::masked(gpu, &law, &rest, masked, own), settings, steps)?;
+        // The shortest waves turn the state's rounding into rates, which a long Chebyshev step would
+        // take for its own error.
+        let noise = epsilon / 4.0 * sizes.stiffness(&law, &rest)[0];
+        let noisy = izip!(&settings.roundings, &sizes.0)
+            .map(|(own, (mean, spread))| own + noise * mean.hypot(*spread))
+            .collect_vec();
+        let build = move |settings: &SolverSettings| {
+            let with = |own: &SolverSettings| Solver::masked(gpu, &law, &rest, masked, own);
+            match with(settings)? {
+                solver if solver.tableau().stages.is_empty() => Ok(solver),
+                _ => with(&SolverSettings { roundings: noisy.clone(), ..settings.clone() }),
+            }
+        };
+        let race = Race::new(build, settings, steps)?;
         race.leader().arguments().into_iter().for_each(|own| self.gather(own));
         Ok((race, units))
     }

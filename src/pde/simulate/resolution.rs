@@ -103,11 +103,20 @@ struct Candidate {
     /// How much it differs from the attempt before.
     change: f64,
     is_settled: bool,
+    /// Whether it is known to have fronts that no grid will resolve.
+    has_fronts: bool,
+}
+
+impl Candidate {
+    /// Whether another attempt may improve on it.
+    fn is_open(&self) -> bool {
+        !self.is_settled && self.run.outcome != Outcome::OutOfSteps
+    }
 }
 
 impl Simulator<'_> {
-    /// Each field's standard deviation over a run. One that is only the rounding of others is held
-    /// to their scale.
+    /// Each field's standard deviation over a run. One that is small beside what drives it is held to
+    /// that scale, and one that is only its rounding to none.
     fn scales(&self, run: &Run) -> Vec<f64> {
         let Simulator { start, .. } = self;
         let fields = start.law.fields.len();
@@ -121,7 +130,10 @@ impl Simulator<'_> {
         moments
             .iter()
             .enumerate()
-            .map(|(field, own)| own.1.max(floor(field)).max(1e-9 * own.0.abs()).max(1e-300))
+            .map(|(field, &(mean, spread))| match floor(field) {
+                floor if spread < 0.03 * floor => f64::INFINITY,
+                floor => spread.max(floor).max(1e-9 * mean.abs()).max(1e-300),
+            })
             .collect()
     }
 
@@ -223,42 +235,50 @@ impl Simulator<'_> {
         let candidate = |(sample, run)| Candidate {
             sample,
             is_settled: is_resolved(&run),
+            has_fronts: false,
             run,
             change: f64::INFINITY,
         };
         let mut all = izip!(samples, runs).map(candidate).collect_vec();
         let is_smooth = !all.iter().any(|own| !own.is_settled && self.has_jumps(own.sample));
+        let may_limit = is_carried && law.scheme == Scheme::Best;
+        let keeps_fronts = may_limit && law.is_inviscid(grid.space.len());
+        for own in all.iter_mut().filter(|own| keeps_fronts && !own.is_settled) {
+            own.has_fronts = self.has_jumps(own.sample);
+        }
         let factors = self.factors();
         for &factor in &factors {
-            let mut open = all
-                .iter_mut()
-                .filter(|own| !own.is_settled && own.run.outcome != Outcome::OutOfSteps)
-                .collect_vec();
+            let mut open =
+                all.iter_mut().filter(|own| own.is_open() && !own.has_fronts).collect_vec();
             if open.is_empty() {
                 break;
             }
             self.progress.note(&format!("the grid does not resolve {} of the trajectories; solving on one {factor} times as fine", open.len()));
+            let before = open.iter().map(|own| self.roughness(&own.run)).collect_vec();
             self.retry(&mut open, law.scheme, factor, is_smooth)?;
-            open.into_iter().for_each(|own| {
-                own.is_settled =
-                    is_resolved(&own.run) || (own.change <= CHANGE[0] && (is_smooth || !is_carried))
-            });
+            for (own, before) in izip!(open, before) {
+                own.is_settled = is_resolved(&own.run)
+                    || (own.change <= CHANGE[0] && (is_smooth || !is_carried));
+                // A shock is about as rough on any grid.
+                own.has_fronts = keeps_fronts && self.roughness(&own.run) > 0.5 * before;
+            }
         }
 
         let is_fair = |own: &Candidate| {
             self.roughness(&own.run) <= ROUGHNESS[1] || (own.change <= CHANGE[1] && !is_carried)
         };
-        let open =
-            all.iter_mut().filter(|own| !own.is_settled && own.run.outcome != Outcome::OutOfSteps);
-        let (fair, mut fronts): (Vec<_>, Vec<_>) =
-            open.partition(|own| own.run.outcome == Outcome::Finished && is_fair(own));
+        let open = all.iter_mut().filter(|own| own.is_open());
+        let (fair, mut fronts): (Vec<_>, Vec<_>) = open.partition(|own| {
+            own.run.outcome == Outcome::Finished && !own.has_fronts && is_fair(own)
+        });
         doubts.extend((!fair.is_empty()).then(|| {
-            format!(
-                "{} of the trajectories are barely resolved, and may be off by a percent or so",
-                fair.len()
-            )
+            let change = fair.iter().map(|own| own.change).fold(0.0, f64::max);
+            let measured =
+                format!("; the last refinement changed them by up to {change:.0e} of their spread");
+            let measured = if change.is_finite() { &measured } else { "" };
+            format!("{} of the trajectories are barely resolved{measured}", fair.len())
         }));
-        let is_limited = is_carried && law.scheme == Scheme::Best && !fronts.is_empty();
+        let is_limited = may_limit && !fronts.is_empty();
         if is_limited {
             self.progress.note(&format!(
                 "{} of the trajectories have fronts; solving with limited fluxes",

@@ -183,9 +183,14 @@ impl Builder<'_> {
     /// That of a flux in the equation of `field`. The mirror makes the cells' sum change by exactly
     /// what crosses the ends, and at a zero-flux end it is still of fourth order.
     pub fn closure_of_flux(&self, field: Option<usize>, axis: usize, side: usize) -> Closure {
-        match field.and_then(|own| self.end(own, axis, side)) {
-            Some(end) if end.is_zero_flux() => Closure::Odd,
-            _ => self.closure_for(Datum::Value, axis, side),
+        let end = field.and_then(|own| self.end(self.law.rate_of(own).unwrap_or(own), axis, side));
+        match self.closure_for(Datum::Value, axis, side) {
+            _ if end.is_some_and(|own| own.is_zero_flux()) => Closure::Odd,
+            // Between cells, a higher degree lets waves grow at a Dirichlet end.
+            Closure::Polynomial(degree, kind) if self.out.mesh.axes[axis].margin > 0.0 => {
+                Closure::Polynomial(degree.min(4), kind)
+            }
+            other => other,
         }
     }
 

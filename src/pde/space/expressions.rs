@@ -305,7 +305,7 @@ impl Builder<'_> {
                     data[side] = self.datum(datum.as_ref(), done, axis, closure, reached)?;
                 }
                 let is_map =
-                    variable < self.initial(0) && self.is_data(variable) && orders[axis] == 0;
+                    variable < self.initial(0) && self.law.is_given(variable) && orders[axis] == 0;
                 x = if is_map {
                     self.between_neighbours(&difference, x)
                 } else {

@@ -20,7 +20,7 @@ use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Argument, Atom, Law, Per, Role, Scheme, Sum};
+use super::{Argument, Atom, Law, Per, Scheme, Sum};
 pub use differences::{Difference, Rows};
 use expressions::Site;
 pub use fourier::{Symbol, Transform, has_transform};
@@ -187,10 +187,5 @@ impl Builder<'_> {
         self.out.rates_to_differentiate.push(rate);
         self.out.constrained[field] = self.value(field, Site::default())?;
         Ok(())
-    }
-
-    /// Whether a variable's values come from the data.
-    fn is_data(&self, variable: usize) -> bool {
-        matches!(self.law.role(variable), Some(Role::Input | Role::Map | Role::Parameter(_)))
     }
 }

@@ -59,7 +59,7 @@ impl Builder<'_> {
 
     pub fn spectral_atom(&mut self, atom: &Atom) -> Result<Id> {
         match atom {
-            Atom::Factor(own) if own.order() == 0 && self.is_data(own.field) => {
+            Atom::Factor(own) if own.order() == 0 && self.law.is_given(own.field) => {
                 self.value(own.field, Site::default())
             }
             _ => {
