@@ -5,9 +5,10 @@ use fieldwright::gpu::Options;
 use fieldwright::pde::*;
 use fieldwright::{DType, Dataset, Gpu, Tape, Tensor};
 use rand::{SeedableRng, rngs::ChaCha8Rng, seq::IndexedRandom};
+use serde_json::json;
 use std::f64::consts::TAU;
 
-use crate::common::{assert_same_terms, gpu, law, message, outside_data, steps, tabulate};
+use crate::common::{Folder, assert_same_terms, gpu, law, message, outside_data, steps, tabulate};
 
 #[test]
 fn equations_are_multiplied_out() {
@@ -24,9 +25,9 @@ fn mistakes_are_named() {
         ("u*v", "unknown term 'v'"),
         ("u_t", "unknown term 'u_t'"),
         ("0.01 u_xx", "before 'u_xx'"),
-        ("1/u", "division"),
         ("u/0", "not finite"),
-        ("u^0.5", "a power"),
+        ("dx(u^2)", "write it out"),
+        ("min(u)", "expected ','"),
         ("(u", "expected ')'"),
         ("u +", "expected a number"),
         (&"(".repeat(60_000), "nests"),
@@ -38,6 +39,95 @@ fn mistakes_are_named() {
     };
     assert!(message(named("'v; } fn'")).contains("cannot name a field"));
     assert!(message(named("u_x")).contains("cannot name a field"));
+}
+
+#[test]
+fn a_mistake_in_a_file_has_its_line_and_a_remedy() {
+    let chain: String =
+        (0..40).map(|own| format!(";a{} = 'sin(a{own}) + cos(a{own})'", own + 1)).collect();
+    let with_ends: String = (0..=40).map(|own| format!(";a{own} = 'fixed'")).collect();
+    for (lines, line, remedy) in [
+        ("accuracy = 3", 2, "leave it out for the best"),
+        ("centred = ['t']", 2, "only x, y and z"),
+        ("inputs = ['u']", 2, "rename it"),
+        ("[parameters];nu = 'a'", 3, "{ guess = NUMBER }"),
+        ("[parameters];nu.gues = 1", 3, "write guess or value"),
+        ("[parameters];nu.value = [1, 2]", 3, "add per"),
+        ("[parameters];accuracy = 2", 3, "above the first heading"),
+        ("[define];a = 'b';b = 'a'", 3, "lead back to itself"),
+        ("[define];a = 'nu*u'", 3, "declare it in [parameters]"),
+        ("equations.u_tt = 'u'", 2, "keep one"),
+        ("[boundary];x = ['fixed']", 3, "the low and the high end"),
+        ("[boundary];x = ['fixed', 'periodic']", 3, "make both so"),
+        ("[boundary];x.value = '2*u_x'", 3, "write a Robin condition as"),
+        ("[boundary];x = 'fixed';centred = ['x']", 4, "above the first heading"),
+        ("[boundary];v = 'fixed'", 3, "nor one of u"),
+        (&format!("[define];a0 = 'u'{chain};[boundary]{with_ends}"), 14, "too large"),
+    ] {
+        let ends = if lines.contains("[boundary]") { "" } else { "boundary = 'fixed'" };
+        let file = format!("equations.u = 'u_xx';{lines}").replace(';', "\n");
+        let file = file.replacen("\n[", &format!("\n{ends}\n["), 1);
+        let file = if lines.starts_with('[') { file } else { format!("{file}\n{ends}") };
+        let (message, line) =
+            (message(file.parse::<Law>()), line + u32::from(lines.starts_with('[')));
+        assert!(
+            message.starts_with(&format!("line {line}")) && message.contains(remedy),
+            "{message}"
+        );
+    }
+    assert!(message("equations.u = 'u'".parse::<Law>()).contains("put a line such as boundary"));
+}
+
+const WHOLE_LANGUAGE: &str = r#"
+accuracy = "spectral"
+inputs = ["f", "rho"]
+centred = ["x"]
+
+[boundary]
+x = [{ value = "a*sin(4*t)" }, { slope = "-2*u" }]
+y = ["open", "zero-flux"]
+z = "periodic"
+mu = { x = "zero-flux", y = { value = 1 } }
+
+[parameters]
+g = 9.81
+a = { guess = 2 }
+nu = { value = [0.1, 0.2], std = [0.01, 0.02], per = "sample" }
+K = { guess = 0.5, per = "point" }
+
+[define]
+mu = "speed^1.5 - u_xx"
+psi = "inverse_laplace(u)"
+speed = "sqrt(max(g*u, 0))"
+
+[equations]
+u_tt = "dx(K*u_x)/rho - nu*u_t + f*tanh(psi_y) + laplace(mu)"
+"#;
+
+#[test]
+fn the_whole_language_is_saved_and_read_back() {
+    let law: Law = WHOLE_LANGUAGE.parse().unwrap();
+    let again: Law = law.to_toml().parse().unwrap();
+    assert_eq!((again.to_toml(), again.named_terms()), (law.to_toml(), law.named_terms()));
+    assert!(again.parameters().eq(law.parameters()) && law.parameters().count() == 3);
+}
+
+#[test]
+fn inspect_shows_the_scheme_the_ends_and_what_is_given() {
+    let folder = Folder::new();
+    std::fs::write(folder.path("law.toml"), WHOLE_LANGUAGE).unwrap();
+    let report = folder.run("inspect law.toml");
+    assert_eq!(
+        (&report["accuracy"], &report["inputs"]),
+        (&json!("spectral"), &json!(["f", "rho"]))
+    );
+    assert_eq!(report["ends"]["u"]["y"], json!(["\"open\"", "\"zero-flux\""]));
+    assert_eq!(
+        report["parameters"]["nu"],
+        json!({ "value": [0.1, 0.2], "std": [0.01, 0.02], "per": "sample" })
+    );
+    assert_eq!(folder.run("inspect burgers")["accuracy"], 2);
+    assert_eq!(folder.run("inspect wave")["accuracy"], "best");
 }
 
 #[test]

@@ -23,6 +23,7 @@ mod reproduce;
 mod resuming;
 mod rough;
 mod shaders;
+mod solver;
 mod surrogate;
 mod typed;
 mod volumes;

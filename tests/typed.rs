@@ -183,7 +183,7 @@ fn a_typed_equation_is_the_clean_one_or_names_its_line() {
     }
     for (old, new, cause) in [
         ("boundary", "My equation\nboundary", "line 1: "),
-        ("zero-flux", "open", "line 1: write \"periodic\""),
+        ("zero-flux", "wall", "line 1: 'wall' is no kind of boundary; write \"periodic\""),
         ("0.01", "0,01", "line 4, the equation of u: '0,01' has a comma"),
         ("-u*", "-U*", "line 4, the equation of u: unknown term 'U'; letter case"),
         ("sin(u)", &format!("{}u{}", "sin(".repeat(9), ")^12".repeat(9)), "too large"),

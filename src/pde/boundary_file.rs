@@ -8,7 +8,7 @@ use serde::de::{MapAccess, Visitor, value::MapAccessDeserializer};
 use toml::{Spanned, Value};
 
 use super::law_file::{Reader, toml_key};
-use super::{Boundaries, Boundary, COORDINATES, Condition, End, Law};
+use super::{Boundaries, Boundary, COORDINATES, Condition, End, Factor, Law};
 
 const KINDS: &str = r#"write "periodic", "fixed", "zero-flux" or "open"; or for an axis { value = "..." }, { slope = "..." }, or a pair [LOW, HIGH]"#;
 
@@ -82,6 +82,18 @@ impl Reader<'_> {
             (ends[0] == End::Periodic) == (ends[1] == End::Periodic),
             "only one end is periodic; make both so, or neither"
         );
+        let is_own = |factor: &Factor| {
+            variable.map_or(self.is_field(factor.field), |own| own == factor.field)
+        };
+        let is_circular = |end: &End| {
+            let (End::Value(sum) | End::Slope(sum)) = end else { return false };
+            let mut own = sum.terms().flat_map(|own| own.0.factors()).filter(is_own);
+            own.any(|own| matches!(end, End::Value(_)) || own.orders[axis] > 0)
+        };
+        ensure!(
+            !ends.iter().any(is_circular),
+            r#"it is given in terms of itself; write a Robin condition as {{ slope = "1 - 2*u" }}"#
+        );
         Ok(ends
             .into_iter()
             .enumerate()
@@ -113,6 +125,7 @@ impl Reader<'_> {
         };
         let (mut kinds, mut conditions) = ([None; 3], Vec::new());
         for (key, entry) in table.iter().sorted_by_key(|(key, _)| axis_of(key).is_none()) {
+            self.check_place(key, entry)?;
             let place = format!("{}, the boundary of {key}", self.line(entry));
             if let Some((axis, word)) = axis_of(key).zip(entry.get_ref().as_str()) {
                 kinds[axis] = Some(kind(word).context(place)?);

@@ -153,12 +153,13 @@ impl Sum {
         self.terms().map(rewritten).sum()
     }
 
-    /// The same with the definitions that have their own ends written out too.
+    /// The same with the definitions that have their own ends written out too, but not multiplied out.
     pub(super) fn with_definitions(&self, law: &Law) -> Sum {
         self.substitute(&|atom| match atom {
             Atom::Factor(own) => match law.role(own.field) {
-                Some(Role::Defined(sum)) if own.order() == 0 => sum.with_definitions(law),
-                Some(Role::Defined(sum)) => sum.with_definitions(law).derivative(own.orders),
+                Some(Role::Defined(sum)) => {
+                    Atom::Derivative(own.orders, sum.with_definitions(law)).into()
+                }
                 _ => atom.into(),
             },
             _ => atom.into(),

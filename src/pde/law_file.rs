@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use indexmap::IndexMap;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
@@ -22,6 +22,10 @@ use crate::data::write_atomically;
 const MOST_BYTES: usize = 1 << 28;
 const MOST_FIELDS: usize = 64;
 const MOST_NAMES: usize = 512;
+/// The factors of a definition with ends, with those of all that it uses.
+const MOST_FACTORS: usize = 4096;
+/// The keys that stand above the first heading.
+const SETTINGS: [&str; 5] = ["boundary", "accuracy", "inputs", "centred", "repeated_end"];
 
 type Section = IndexMap<String, Spanned<Value>>;
 
@@ -60,6 +64,10 @@ impl Reader<'_> {
         line(self.text, entry.span().start)
     }
 
+    pub fn is_field(&self, variable: usize) -> bool {
+        !self.roles.contains_key(&variable) && !self.scope.potentials.contains_key(&variable)
+    }
+
     /// An expression in quotes, or a bare number.
     pub fn expression(&mut self, value: &Value) -> Result<Sum> {
         match (value, numbers(value).as_deref()) {
@@ -92,6 +100,13 @@ impl Reader<'_> {
         }
     }
 
+    /// In TOML, all that follows a heading belongs to it.
+    pub fn check_place(&self, key: &str, entry: &Spanned<Value>) -> Result<()> {
+        let line = || self.line(entry);
+        ensure!(!SETTINGS.contains(&key), "{}: move {key} above the first heading", line());
+        Ok(())
+    }
+
     fn check_new(&self, name: &str) -> Result<()> {
         ensure!(is_name(name), "'{name}' cannot be a name; use letters, digits and _");
         ensure!(self.scope.find(name).is_none(), "'{name}' already has a meaning; rename it");
@@ -117,6 +132,17 @@ impl Reader<'_> {
         Ok(())
     }
 
+    /// Counts them until there are too many.
+    fn factors(&self, sum: &Sum) -> usize {
+        let of = |own: Factor| match self.roles.get(&own.field) {
+            Some(Role::Defined(sum)) => 1 + self.factors(sum),
+            _ => 1,
+        };
+        let mut all = sum.terms().flat_map(|own| own.0.factors());
+        all.try_fold(0, |count, own| Some(count + of(own)).filter(|&own| own <= MOST_FACTORS))
+            .unwrap_or(MOST_FACTORS + 1)
+    }
+
     /// A definition is written out wherever it is used, unless it `has_ends` or is a potential.
     fn definition(&mut self, name: &str, value: &Value, has_ends: bool) -> Result<()> {
         self.check_new(name)?;
@@ -132,7 +158,10 @@ impl Reader<'_> {
             {
                 self.scope.names[field] = name.to_owned();
             }
-            _ if has_ends => self.declare(name, Role::Defined(sum)),
+            _ if has_ends => {
+                ensure!(self.factors(&sum) <= MOST_FACTORS, "it is too large to write out");
+                self.declare(name, Role::Defined(sum));
+            }
             _ => drop(self.scope.meanings.insert(name.to_owned(), sum)),
         }
         Ok(())
@@ -165,8 +194,17 @@ impl Reader<'_> {
     }
 
     fn law(mut self, file: &LawFile, keys: &[String]) -> Result<Law> {
+        for (key, entry) in chain!(&file.parameters, &file.define, &file.equations) {
+            self.check_place(key, entry)?;
+        }
         let (mut terms, mut owners) = (Vec::new(), Vec::new());
-        for key in keys {
+        for (key, entry) in keys.iter().zip(file.equations.values()) {
+            let field = key.strip_suffix("_tt").unwrap_or(key);
+            ensure!(
+                self.scope.names.iter().all(|own| own != field),
+                "{}: {field} has two equations; keep one",
+                self.line(entry)
+            );
             if let Some(field) = key.strip_suffix("_tt") {
                 let number = self.scope.names.len();
                 terms.push((number, Sum::variable(number + 1)));
@@ -239,10 +277,17 @@ impl std::str::FromStr for Law {
         let text = &text.replace("\r\n", "\n").replace('\r', "\n");
         let file: LawFile = toml::from_str(text).map_err(|error| {
             let place = line(text, error.span().map_or(0, |span| span.start));
-            anyhow!(
-                "{place}: {}; each line is KEY = VALUE, a heading such as [equations], or a comment after #",
-                error.message().trim()
-            )
+            match error.message().trim() {
+                "missing field `boundary`" => anyhow!(
+                    r#"it has no boundary; put a line such as boundary = "periodic" above the first heading"#
+                ),
+                "missing field `equations`" => {
+                    anyhow!(r#"it has no equations; put lines such as u = "u_xx" under [equations]"#)
+                }
+                cause => anyhow!(
+                    "{place}: {cause}; each line is KEY = VALUE, a heading such as [equations], or a comment after #"
+                ),
+            }
         })?;
         ensure!(
             (1..=MOST_FIELDS).contains(&file.equations.len()),

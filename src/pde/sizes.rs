@@ -120,6 +120,9 @@ impl Sizes {
         let rate = law.rate(field);
         let foreign = rate.terms().filter(|(own, _)| own.factors().all(|own| own.field != field));
         let foreign = foreign.map(|(own, value)| (own.clone(), value)).collect();
-        self.scales(grid, grid.spacing()).size(&foreign)
+        let scales = self.scales(grid, grid.spacing());
+        // A field that relaxes forgets what drove it.
+        let relaxation = -scales.value(&rate.slope_in(Factor::plain(field)));
+        scales.size(&foreign) / (1.0 + relaxation.max(0.0) * grid.frame_spacing())
     }
 }

@@ -23,6 +23,9 @@ const BATCH_VALUES: usize = 1 << 20;
 const FIRST_STEPS: [usize; 2] = [16_000, 2_000];
 /// A limiter's kinks would make a finer tolerance take many steps for nothing.
 const LIMITED_RTOL: f64 = 1e-5;
+/// About how far the shortest waves decay in a stiff method's step. Its error estimate holds the
+/// state's rounding times that, so a finer tolerance would only shorten the steps.
+const STIFF_REACH: f64 = 1000.0;
 
 pub(super) struct Simulator<'a> {
     pub gpu: &'a Gpu,
@@ -153,18 +156,20 @@ impl<'a> Batch<'a> {
             dtype,
             ..Default::default()
         };
-        let steps = FIRST_STEPS[usize::from(rest.space.len() > 1)];
-        // The shortest waves turn the state's rounding into rates, which a long Chebyshev step would
-        // take for its own error.
-        let noise = epsilon / 4.0 * sizes.stiffness(&law, &rest)[0];
-        let noisy = izip!(&settings.roundings, &sizes.0)
-            .map(|(own, (mean, spread))| own + noise * mean.hypot(*spread))
-            .collect_vec();
+        let [decay, turn] = sizes.stiffness(&law, &rest).map(|own| own * rest.frame_spacing());
+        // No method takes long steps over fast waves, so there is no call for a race.
+        let steps = FIRST_STEPS[usize::from(rest.space.len() > 1)].max((8.0 * turn) as usize);
         let build = move |settings: &SolverSettings| {
             let with = |own: &SolverSettings| Solver::masked(gpu, &law, &rest, masked, own);
-            match with(settings)? {
-                solver if solver.tableau().stages.is_empty() => Ok(solver),
-                _ => with(&SolverSettings { roundings: noisy.clone(), ..settings.clone() }),
+            let solver = with(settings)?;
+            let is_rival = options.method.is_none() && settings.method != "auto";
+            let reach = if is_rival { STIFF_REACH } else { STIFF_REACH.min(decay / 30.0) };
+            let is_stiff = solver.tableau().is_implicit() || !solver.tableau().stages.is_empty();
+            match epsilon / 4.0 * reach {
+                rtol if is_stiff && rtol > settings.rtol => {
+                    with(&SolverSettings { rtol, ..settings.clone() })
+                }
+                _ => Ok(solver),
             }
         };
         let race = Race::new(build, settings, steps)?;

@@ -27,6 +27,7 @@ impl<'a> Race<'a> {
         steps: usize,
     ) -> Result<Self> {
         let is_open = settings.method == "auto";
+        let steps = steps.min(MAX_STEPS);
         settings.max_steps = if is_open { steps } else { MAX_STEPS };
         let leader = build(&settings)?;
         // An exponential method does all that an explicit one can.
