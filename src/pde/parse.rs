@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Atom, COORDINATES, Function, Monomial, Sum};
+use super::{Atom, COORDINATES, Factor, Function, Monomial, Sum};
 
 const MAX_NESTING: usize = 32;
 const MAX_TERMS: usize = 1000;
@@ -285,7 +285,16 @@ impl<'a> Parser<'a> {
         })?;
         let argument = self.arguments(1)?.remove(0);
         Ok(match operator {
-            0..3 => argument.derivative([0, 1, 2].map(|axis| usize::from(axis == operator))),
+            0..3 => {
+                let orders = Factor::along(0, operator, 1).orders;
+                match argument.atom() {
+                    // Unlike u_x, it is a flux, which a wall stops.
+                    Some(Atom::Factor(own)) if own.order() == 0 => {
+                        Atom::Derivative(orders, argument).into()
+                    }
+                    _ => argument.derivative(orders),
+                }
+            }
             3 => Atom::Laplace(argument).into(),
             _ => {
                 let Scope { names, potentials, .. } = &mut *self.scope;

@@ -22,7 +22,7 @@ fn flux_form_conserves_between_ends_and_around_a_mask() {
         [if is_masked { f64::NAN } else { 2.0 + (TAU * x[0]).cos() * (PI * x[1]).cos() }]
     });
     let file = "accuracy = 4; centred = ['y']; boundary = { x = 'periodic', y = 'zero-flux' }
-        equations.u = 'dx(0.05*u*u_x - 0.1*u) + dy(0.05*u*u_y)'";
+        equations.u = 'dx(0.05*u*u_x) - 0.1*dx(u) + dy(0.05*u*u_y)'";
     let found = simulated(file, &start).data;
     assert_conserved(&found);
     assert!(izip!(found.flat(), start.flat()).all(|(a, b)| a.is_nan() == b.is_nan()));
@@ -48,6 +48,22 @@ fn a_wall_is_a_zero_flux_end_between_cells() {
     let found = simulated("boundary = 'periodic'; equations.u = '0.1*u_xx'", &start).data;
     let mut open = izip!(found.flat(), exact.flat(), start.flat()).filter(|own| !own.2.is_nan());
     assert!(open.all(|(found, exact, _)| (found - exact).abs() < 1e-5));
+}
+
+#[test]
+fn walls_turn_water_back_in_either_form() {
+    let exact = table(["h", "u"], closed(6, 10.3), &[centres(48, 1.5)], |t, x| {
+        let ((sin_x, cos_x), (sin_t, cos_t)) = ((PI * x[0]).sin_cos(), (PI * t).sin_cos());
+        if x[0] < 1.0 { [1.0 + 1e-6 * cos_x * cos_t, 1e-6 * sin_x * sin_t] } else { [f64::NAN; 2] }
+    });
+    for rates in
+        ["u = '-u*u_x - h_x'; h = '-u*h_x - h*u_x'", "h = '-dx(u)'; u = '-dx(u^2/h + h^2/2)'"]
+    {
+        let found = simulated(&format!("boundary = 'periodic'; [equations]; {rates}"), &exact).data;
+        let gaps =
+            izip!(found.flat(), exact.flat()).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
+        assert!(gaps < 1e-9, "{rates}: {gaps:e}");
+    }
 }
 
 #[test]

@@ -88,8 +88,9 @@ fn a_step_is_carried_without_ringing() {
 
 #[test]
 fn stated_differences_that_do_not_resolve_a_front_are_doubted() {
-    let file = "boundary = 'periodic'; accuracy = 2; equations.u = '-u*u_x + 0.03*u_xx'";
-    assert!(simulated(file, &steepening(0.03)).doubts[0].contains("leave out accuracy"));
+    let file = "boundary = 'periodic'; accuracy = 2; equations.u = '-u_x'";
+    let step = on_a_circle(["u"], |_, x| [f64::from(x < 2.0)]);
+    assert!(simulated(file, &step).doubts[0].contains("leave out accuracy"));
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn check(gpu: &Gpu, file: &str, points: &[usize], masked: &[bool], method: &str,
     let law = parsed(&format!("{DECLARED}; {file}")).on_axes(points.len()).unwrap();
     let space = points.iter().map(|&own| steps(own, 1.0)).collect();
     let (grid, dtype) = (Grid { times: TIMES.into(), space }, finest(gpu));
-    let (nudge, tolerance) = if gpu.has_f64() { (1e-6, 1e-6) } else { (1e-2, 3e-2) };
+    let (nudge, tolerance) = if gpu.has_f64() { (1e-5, 1e-6) } else { (1e-2, 3e-2) };
     // So many steps take several rounds.
     let settings = SolverSettings {
         method: method.into(),

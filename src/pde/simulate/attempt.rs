@@ -42,6 +42,8 @@ pub(super) struct Run {
     pub outcome: Outcome,
     /// Of its later frames, on the grid where they were solved.
     pub roughness: Roughness,
+    /// The steps that it took, times the points.
+    pub work: f64,
 }
 
 /// The grid that is solved on, and the law for it.
@@ -177,14 +179,14 @@ impl<'a> Batch<'a> {
         Ok((race, units))
     }
 
-    /// Takes the `alive` ones to a `frame`, and returns how each fared. The first frame is only given
+    /// Takes the `alive` ones to a `frame`, and returns how each fared, and their mean work. The first frame is only given
     /// the values of its ends.
     fn advance(
         &mut self,
         (race, units): &mut (Race<'_>, Units),
         alive: &[usize],
         frame: usize,
-    ) -> Result<Vec<Outcome>> {
+    ) -> Result<(Vec<Outcome>, f64)> {
         let (Simulator { gpu, options, progress, .. }, Inner { law, grid, .. }) =
             (self.simulator, self.inner);
         let (fields, points, before) =
@@ -241,7 +243,7 @@ impl<'a> Batch<'a> {
                 }
             }
         }
-        Ok(solution.outcomes)
+        Ok((solution.outcomes, solution.steps as f64 * points as f64 / alive.len() as f64))
     }
 
     /// Tells `report` the share that is done.
@@ -252,6 +254,7 @@ impl<'a> Batch<'a> {
             frames: start.state(*own),
             outcome: Outcome::Finished,
             roughness: Roughness::new(fields),
+            work: 0.0,
         };
         let mut runs = self.samples.iter().map(first).collect_vec();
         let has_values =
@@ -268,7 +271,8 @@ impl<'a> Batch<'a> {
                 None => self.race(moments, frame.max(1))?,
             };
             let before = (frame == 0).then(|| self.states.clone());
-            for (job, outcome) in izip!(&alive, self.advance(&mut own, &alive, frame)?) {
+            let (outcomes, work) = self.advance(&mut own, &alive, frame)?;
+            for (job, outcome) in izip!(&alive, outcomes) {
                 let (run, state) = (&mut runs[*job], &self.states[*job]);
                 let down = |own: &[f64]| {
                     refinement.map_or_else(
@@ -276,7 +280,7 @@ impl<'a> Batch<'a> {
                         |refinement| refinement.values_down(own, fields),
                     )
                 };
-                run.outcome = outcome;
+                (run.outcome, run.work) = (outcome, run.work + work);
                 match &before {
                     _ if outcome != Outcome::Finished => {}
                     Some(before) => izip!(&mut run.frames, down(&before[*job]), down(state))

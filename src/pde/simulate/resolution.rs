@@ -21,6 +21,8 @@ const CHANGE: [f64; 3] = [5e-4, 1e-2, 0.15];
 /// The finest refinement on one, two and three axes, and the most points that it may have.
 const FINEST: [usize; 3] = [16, 4, 2];
 const MOST_POINTS: usize = 1 << 21;
+/// No grid after the first finer one may be expected to take more steps times points than this.
+const MOST_WORK: f64 = 3e8;
 /// The second differences in the filter that picks out the shortest waves, for differences and for
 /// Fourier derivatives, which resolve shorter ones.
 const SHARPNESS: [usize; 2] = [4, 14];
@@ -105,6 +107,8 @@ struct Candidate {
     is_settled: bool,
     /// Whether it is known to have fronts that no grid will resolve.
     has_fronts: bool,
+    /// The work that the next finer grid would take, if it grows as it did.
+    next_work: f64,
 }
 
 impl Candidate {
@@ -206,8 +210,12 @@ impl Simulator<'_> {
             scheme,
             refinement.as_ref(),
         )?;
-        izip!(open, runs)
-            .for_each(|(own, run)| (own.change, own.run) = (self.change(&run, &own.run), run));
+        for (own, run) in izip!(open, runs) {
+            // An attempt that blew up early says nothing of the growth.
+            let is_whole = own.run.outcome == Outcome::Finished;
+            own.next_work = run.work * if is_whole { run.work / own.run.work } else { 4.0 };
+            (own.change, own.run) = (self.change(&run, &own.run), run);
+        }
         Ok(())
     }
 
@@ -236,6 +244,7 @@ impl Simulator<'_> {
             sample,
             is_settled: is_resolved(&run),
             has_fronts: false,
+            next_work: 0.0,
             run,
             change: f64::INFINITY,
         };
@@ -248,8 +257,10 @@ impl Simulator<'_> {
         }
         let factors = self.factors();
         for &factor in &factors {
-            let mut open =
-                all.iter_mut().filter(|own| own.is_open() && !own.has_fronts).collect_vec();
+            let mut open = all
+                .iter_mut()
+                .filter(|own| own.is_open() && !own.has_fronts && own.next_work < MOST_WORK)
+                .collect_vec();
             if open.is_empty() {
                 break;
             }

@@ -37,10 +37,12 @@ pub struct Difference {
     pub axis: usize,
     pub order: usize,
     pub accuracy: usize,
-    /// If it reads faces they hold a flux, whose values at the ends are among them. None crosses a wall.
+    /// If it reads faces they hold a flux, whose values at the ends are among them.
     pub from_faces: bool,
     pub to_faces: bool,
     pub closures: [Closure; 2],
+    /// Whether what it reads changes sign at a wall, and so is zero there.
+    pub is_odd_at_walls: bool,
     /// Whether the result at each end point goes unused.
     pub skips: [bool; 2],
 }
@@ -145,10 +147,11 @@ impl Difference {
     fn edge(&self, margin: f64, side: usize, cell: isize, is_wall: bool) -> Edge {
         let (closure, face) = (self.closures[side], cell + side as isize);
         let inner_face = cell + 1 - side as isize;
+        let mirror = if self.is_odd_at_walls { Closure::Odd } else { Closure::Even };
         match (self.from_faces, is_wall) {
-            (false, true) => Edge { closure: Closure::Even, last: cell, gap: 0.5, datum: None },
+            (false, true) => Edge { closure: mirror, last: cell, gap: 0.5, datum: None },
             (false, false) => Edge { closure, last: cell, gap: margin, datum: Some(Err(side)) },
-            (true, true) => Edge { closure: Closure::Odd, last: face, gap: 0.0, datum: None },
+            (true, true) => Edge { closure: mirror, last: face, gap: 0.0, datum: None },
             (true, false) if margin > 0.0 => Edge { closure, last: face, gap: 0.0, datum: None },
             (true, false) => Edge { closure, last: inner_face, gap: 0.5, datum: Some(Ok(face)) },
         }
@@ -192,6 +195,7 @@ impl Difference {
                 });
                 let is_shut = |source: &Source| {
                     self.from_faces
+                        && self.is_odd_at_walls
                         && (0..2).any(|side| are_walls[side] && *source == Ok(edges[side].last))
                 };
                 let given = usual.iter().map(|&(offset, weight)| (Ok(row + offset), -weight));

@@ -8,6 +8,7 @@ use super::Builder;
 use super::differences::{Closure, Datum};
 use super::expressions::Site;
 use super::graph::{Id, Node};
+use super::parity::odd_fields;
 use crate::pde::{Atom, End, Factor, Function, Law, Role, Scheme, Sum};
 
 /// What an equation is like along one axis.
@@ -21,18 +22,21 @@ pub(super) struct Traits {
     pub is_coupled: bool,
     /// Whether the mirror image of a solution is one.
     is_symmetric: bool,
+    /// Whether each field changes sign at a wall. It is empty if none does.
+    are_odd: Vec<bool>,
 }
 
 impl Traits {
-    pub fn of(law: &Law, axis: usize) -> Self {
+    pub fn of(law: &Law, axis: usize, has_walls: bool) -> Self {
         let fields = 0..law.fields.len();
         let rates = fields.clone().map(|own| law.rate(own)).collect_vec();
         let orders = rates.iter().map(|own| own.order_along(law, axis)).collect_vec();
         let slope = |rate: &Sum, field| match law.scheme {
-            // Only open ends need them, and a library of terms is long.
+            // Only open ends and walls need them, and a library of terms is long.
             Scheme::Central
                 if law.boundary.along(axis) != crate::pde::Boundary::Open
-                    && law.conditions.is_empty() =>
+                    && law.conditions.is_empty()
+                    && !has_walls =>
             {
                 Sum::default()
             }
@@ -47,10 +51,12 @@ impl Traits {
             Atom::Factor(own) if own.field >= law.fields.len() => law.is_uniform(own.field),
             other => other.orders()[axis] % 2 == 0,
         };
+        let is_coupled =
+            iproduct!(fields.clone(), fields).any(|(i, j)| i != j && !slopes[i][j].is_zero());
         Self {
+            are_odd: if is_coupled && has_walls { odd_fields(law, axis) } else { Vec::new() },
             order: orders.iter().copied().max().unwrap_or(0),
-            is_coupled: iproduct!(fields.clone(), fields)
-                .any(|(i, j)| i != j && !slopes[i][j].is_zero()),
+            is_coupled,
             is_symmetric: rates.iter().all(|own| own.all_atoms().iter().all(is_even)),
             orders,
             slopes,
@@ -96,6 +102,10 @@ impl Builder<'_> {
                 End::Fixed | End::Value(_) => self.law.scheme != Scheme::Central && is_carried(),
                 _ => false,
             }
+    }
+
+    pub fn is_odd_at_walls(&self, variable: usize, axis: usize) -> bool {
+        self.traits[axis].are_odd.get(variable) == Some(&true)
     }
 
     fn reflects(&self, axis: usize, side: usize) -> bool {
@@ -181,7 +191,7 @@ impl Builder<'_> {
     }
 
     /// That of a flux in the equation of `field`. The mirror makes the cells' sum change by exactly
-    /// what crosses the ends, and at a zero-flux end it is still of fourth order.
+    /// what crosses the ends, and at a zero-flux end it is of fourth order unless a source has a slope there.
     pub fn closure_of_flux(&self, field: Option<usize>, axis: usize, side: usize) -> Closure {
         let end = field.and_then(|own| self.end(self.law.rate_of(own).unwrap_or(own), axis, side));
         match self.closure_for(Datum::Value, axis, side) {

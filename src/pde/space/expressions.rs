@@ -246,6 +246,7 @@ impl Builder<'_> {
             from_faces: false,
             to_faces,
             closures,
+            is_odd_at_walls: false,
             skips: [false; 2],
         }
     }
@@ -295,6 +296,7 @@ impl Builder<'_> {
             } else {
                 let mut difference = self.free_difference(axis, orders[axis], site.faces[axis]);
                 difference.skips = site.skips[axis];
+                difference.is_odd_at_walls = self.is_odd_at_walls(variable, axis);
                 let mut data = [None; 2];
                 let has_conditions = !site.is_free || self.is_potential(variable);
                 for side in (0..2).filter(|_| has_conditions) {
@@ -361,6 +363,9 @@ impl Builder<'_> {
         let inner = self.derivative(orders, sum, site.with_faces(axis, !to_faces))?;
         let mut difference = Difference {
             from_faces: !to_faces,
+            // No scalar crosses a wall, but a pressure acts on it.
+            is_odd_at_walls: !to_faces
+                && !site.field.is_some_and(|own| self.is_odd_at_walls(own, axis)),
             skips: site.skips[axis],
             ..self.free_difference(axis, 1, to_faces)
         };

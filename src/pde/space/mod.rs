@@ -11,6 +11,7 @@ mod expressions;
 mod fourier;
 mod graph;
 mod mesh;
+mod parity;
 mod potential;
 mod spectral;
 
@@ -95,7 +96,9 @@ impl Discretised {
         let numbers =
             law.parameters().filter(|own| own.1.per != Per::Point).map(|own| own.0).collect();
         let (rates, rates_to_differentiate, linear, givens, tables) = Default::default();
-        let traits = (0..mesh.axes.len()).map(|axis| ends::Traits::of(law, axis)).collect();
+        let traits = (0..mesh.axes.len())
+            .map(|axis| ends::Traits::of(law, axis, !mesh.masked.is_empty()))
+            .collect();
         let constrained = state.clone();
         let out = Self {
             mesh,
