@@ -196,6 +196,12 @@ impl Law {
         self.sums().iter().any(|own| own.is_nonlinear(self))
     }
 
+    /// Whether each point evolves alone, so that any grid resolves it.
+    pub(super) fn is_local(&self) -> bool {
+        self.symbols.iter().all(|own| !matches!(own.role, Role::Potential(_)))
+            && self.sums().iter().flat_map(Sum::all_atoms).all(|own| own.orders() == [0; 3])
+    }
+
     /// Whether it has no derivative beyond the first, so that nothing smooths a front.
     pub(super) fn is_inviscid(&self, axes: usize) -> bool {
         let mut all = (0..self.fields.len()).cartesian_product(0..axes);

@@ -37,9 +37,20 @@ fn a_small_field_that_starts_at_rest_has_its_own_tolerance() {
 fn offsets_in_a_field_and_in_time_keep_their_digits() {
     let exact = on_a_circle(["u"], |t, x| [101325.0 + (-0.1 * t).exp() * (x - t).sin()]);
     assert_solves("boundary = 'periodic'; equations.u = '-u_x + 0.1*u_xx'", &exact, 1e-5);
+    let exact = table(["u"], closed(4, 1.0), &[closed(33, 1.0)], |t, x| {
+        [101325.0 + (3.0 * (x[0] - t)).sin()]
+    });
+    let file = "boundary.x.value = '101325 + sin(3*(x - t))'; equations.u = '-dx(3*u)/3'";
+    assert_solves(file, &exact, 1e-4);
     let times = closed(6, 5000.0).iter().map(|own| 1.7e9 + own).collect();
     let exact = table(["u"], times, &[periodic(8, 1.0)], |t, _| [(0.001 * t).sin()]);
     assert_solves("boundary = 'periodic'; equations.u = '0.001*cos(0.001*t)'", &exact, 1e-4);
+}
+
+#[test]
+fn points_that_evolve_alone_need_not_be_smooth() {
+    let exact = on_a_circle(["u"], |t, x| [1.0 / (t + 2.0 + (100.0 * x * x).sin())]);
+    assert_solves("boundary = 'periodic'; equations.u = '-u^2'", &exact, 1e-5);
 }
 
 #[test]

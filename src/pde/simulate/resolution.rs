@@ -222,6 +222,9 @@ impl Simulator<'_> {
     /// Each of `samples`, and what is in doubt about them.
     pub fn resolve(&self, samples: Vec<usize>) -> Result<(Vec<Run>, Vec<String>)> {
         let (law, grid, mut doubts) = (&self.start.law, &self.start.data.grid, Vec::new());
+        if law.is_local() {
+            return Ok((self.attempt(&samples, Scheme::Central, None)?, doubts));
+        }
         let first = (Refinement::is_needed(law, grid) && self.start.masked.is_empty())
             .then(|| Refinement::new(law, grid, 1.0, true));
         let runs = self.attempt(&samples, law.scheme, first.as_ref())?;

@@ -353,19 +353,23 @@ impl Builder<'_> {
         let Some(axis) = orders.iter().position(|&own| own > 0) else {
             return self.expression(sum, site);
         };
+        // No scalar crosses a wall, but a pressure acts on it.
+        let to_faces = site.faces[axis];
+        let is_shut = !to_faces && !site.field.is_some_and(|own| self.is_odd_at_walls(own, axis));
+        // A constant, such as an offset leaves, would only cost digits unless a wall stops it.
+        let is_stopped = is_shut && !self.out.mesh.masked.is_empty();
+        let kept = sum.terms().filter(|own| is_stopped || !own.0.atoms().is_empty());
+        let sum: &Sum = &kept.map(|(own, value)| (own.clone(), value)).collect();
         if self.is_dense(axis) {
             let order = std::mem::take(&mut orders[axis]);
             let inner = self.derivative(orders, sum, site.with_faces(axis, false))?;
             return Ok(self.dense(axis, order, inner));
         }
         orders[axis] -= 1;
-        let to_faces = site.faces[axis];
         let inner = self.derivative(orders, sum, site.with_faces(axis, !to_faces))?;
         let mut difference = Difference {
             from_faces: !to_faces,
-            // No scalar crosses a wall, but a pressure acts on it.
-            is_odd_at_walls: !to_faces
-                && !site.field.is_some_and(|own| self.is_odd_at_walls(own, axis)),
+            is_odd_at_walls: is_shut,
             skips: site.skips[axis],
             ..self.free_difference(axis, 1, to_faces)
         };
