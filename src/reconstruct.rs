@@ -3,15 +3,16 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
-use crate::assimilate::{Assimilation, PlanOptions, first_part};
+use crate::assimilate::{Assimilation, PlanOptions, first_part, with_parameters};
 use crate::data::{Dataset, LazyDataset, LazyReadings, Split};
 use crate::diffusion::{Preset, Prior, TrainOptions};
 use crate::discover::{DiscoverOptions, discover, sample_of};
 use crate::gpu::Gpu;
 use crate::impute::{Imputation, ImputeOptions, carry_out};
 use crate::nn::Budget;
-use crate::pde::Law;
+use crate::pde::{Law, Parameter};
 use crate::progress::Progress;
 
 /// The most of the time that discovery may take, and of the rest that a diffusion prior gets if one
@@ -30,6 +31,8 @@ pub struct ReconstructOptions {
     pub law: Option<Law>,
     /// Whether no equation is sought.
     pub no_discovery: bool,
+    /// The fields that the readings give everywhere, and that no equation evolves.
+    pub inputs: Vec<String>,
     /// The most that the whole job may take. It ends sooner if nothing more is gained.
     pub minutes: f64,
     /// The fewest members of the ensemble. One skips the spread.
@@ -53,6 +56,7 @@ impl Default for ReconstructOptions {
         Self {
             law,
             no_discovery,
+            inputs: Vec::new(),
             minutes: 10.0,
             draws,
             keep_draws,
@@ -66,7 +70,7 @@ impl Default for ReconstructOptions {
 
 /// What is learnt for some readings. With it, [`impute`](crate::impute::impute) gives the same result.
 pub struct Model {
-    /// The equation, unless there is none.
+    /// The equation, unless there is none, with any estimates of its parameters.
     pub law: Option<Law>,
     /// What is remembered of the history, with the plan that was chosen.
     pub prior: Prior,
@@ -95,14 +99,19 @@ pub fn reconstruct_lazily(
     progress: &dyn Progress,
 ) -> Result<(Imputation<LazyDataset<'static>>, Model)> {
     let &ReconstructOptions { draws, keep_draws, seed, .. } = options;
-    Model::learn_and(gpu, readings, history, options, progress, |assimilation, plan| {
+    let (imputation, mut model) = Model::learn_and(gpu, readings, history, options, progress, |assimilation, plan| {
         carry_out(
             assimilation,
             plan,
             &ImputeOptions { draws, keep_draws, seed, ..Default::default() },
             progress,
         )
-    })
+    })?;
+    let estimate = |name: &str, guess: &Parameter| {
+        imputation.parameters.iter().find(|own| own.0 == name).map_or(guess, |own| &own.1).clone()
+    };
+    model.law = model.law.map(|law| with_parameters(law, estimate));
+    Ok((imputation, model))
 }
 
 impl Model {
@@ -143,8 +152,19 @@ impl Model {
             None => Prior::of_readings(gpu, &first_part(readings)?),
         };
         // Readings that do not suit the history are refused before any long work.
+        let (part, fields) = (first_part(readings)?, &prior.description.fields);
+        for name in &options.inputs {
+            let is_map = [&part.labels, &prior.description.labels].iter().any(|own| own.maps.contains_key(name));
+            ensure!(
+                is_map || fields.contains(name),
+                "--inputs names {name}, which is neither a map nor one of the fields {}",
+                fields.join(", ")
+            );
+        }
+        let inputs = fields.iter().positions(|own| options.inputs.contains(own)).collect_vec();
+        prior.description.inputs.clone_from(&inputs);
         let setting = prior.setting();
-        setting.framed(first_part(readings)?)?;
+        let maps = setting.framed(part)?.outline.labels.maps;
         let TrainOptions { preset, recipe, budget, .. } = &options.training;
         let wants_network = *preset != Preset::Auto || recipe.is_some() || budget.is_some();
         if wants_network && split.is_some() {
@@ -164,13 +184,14 @@ impl Model {
         // Each rank's search may have been cut short elsewhere. All take the lead's, as its file
         // would give it.
         let text = gpu.ranks().agreed(law.as_ref().map(Law::to_toml))?;
-        let law = text.map(|text| text.parse::<Law>()?.for_data(&prior.memory.past)).transpose()?;
+        let law = text.map(|text| prior.setting().suited(&text.parse()?, &maps)).transpose()?;
         if let Some(split) = split.filter(|_| wants_network) {
             let training = options.training.resumed(progress)?;
             let budget = training
                 .budget
                 .or(Some(Budget::Seconds(gpu.ranks().agreed(TRAINING_SHARE * left())?)));
             prior = Prior::train_on(gpu, &split, &TrainOptions { budget, ..training }, progress)?;
+            prior.description.inputs = inputs;
         }
 
         let assimilation = Assimilation::new(gpu, prior.setting(), law.as_ref(), readings)?;
@@ -195,7 +216,7 @@ fn find_law(
     progress: &dyn Progress,
 ) -> Result<Option<Law>> {
     if prior.memory.masked.contains(&true) {
-        progress.note("the history has masked cells, so no equation is used");
+        progress.note("the history has masked cells, so no equation is sought");
         return Ok(None);
     }
     let history: Dataset = prior.setting().completed(sample_of(history)?);

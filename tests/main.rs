@@ -13,6 +13,7 @@ mod manual;
 mod modes;
 mod operators;
 mod pairs;
+mod parameters;
 mod pipeline;
 mod pytorch;
 mod quality;

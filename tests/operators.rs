@@ -177,7 +177,7 @@ fn kriging_of_readings_off_the_grid_matches_a_dense_solve() {
     let h = DMatrix::from_fn(70, 180, |reading, at| observation.read(&[1.0], at)[reading]);
     let b = dense(&gpu, &Covariance::new(&gpu, &statistics, &blend, &[0.0, 1.0, 2.0]), 3, 60);
     let (run, kriging) =
-        (Run { times, readings, held_out: Vec::new() }, Kriging::new(&gpu, &statistics, &blend));
+        (Run { times, readings, ..Default::default() }, Kriging::new(&gpu, &statistics, &blend));
     check_kriging(&kriging, &run, statistics.background(&blend, 3), b, h, &blend.noise);
 }
 
@@ -213,7 +213,7 @@ fn covariances_in_a_volume_match_their_formulae_and_kriging_a_dense_solve() {
     let covariance = Covariance::new(&gpu, &statistics, &blend, &times);
     assert!((dense(&gpu, &covariance, 2, 60) - &b).norm() < 1e-5 * b.norm());
 
-    let background = Background::new(&gpu, &statistics, &blend, &[]);
+    let background = Background::new(&gpu, &statistics, &blend);
     let identity = upload(&gpu, &[60, 60], DMatrix::<f64>::identity(60, 60).as_slice());
     let root =
         DMatrix::from_column_slice(60, 60, &background.frames(&identity)[0].read_f64().unwrap());
@@ -239,7 +239,7 @@ fn covariances_in_a_volume_match_their_formulae_and_kriging_a_dense_solve() {
         let observation = Observation::new(&space, &times, &readings);
         let h = DMatrix::from_fn(40, 120, |reading, at| observation.read(&[1.0], at)[reading]);
         let b = dense(&gpu, &Covariance::new(&gpu, &statistics, &blend, &times), 2, 60);
-        let run = Run { times: times.clone(), readings, held_out: Vec::new() };
+        let run = Run { times: times.clone(), readings, ..Default::default() };
         let kriging = Kriging::new(&gpu, &statistics, &blend);
         check_kriging(&kriging, &run, vec![0.0; 120], b, h, &blend.noise);
     }
@@ -273,7 +273,7 @@ fn kriging_of_more_readings_than_are_factored_matches_the_formula() {
     let value =
         |(&at, error): (&usize, f64)| reading_at(at, (at as f64 * TAU / 32.5).sin() + 0.1 * error);
     let readings = izip!(&places, normals(2600, 1)).map(value).collect();
-    let run = Run { times: steps(10, 1.0), readings, held_out: Vec::new() };
+    let run = Run { times: steps(10, 1.0), readings, ..Default::default() };
     let h = DMatrix::from_fn(2600, 640, |reading, at| f64::from(places[reading] == at));
     let kriging = Kriging::new(&gpu, &statistics, &blend);
     check_kriging(
@@ -297,7 +297,7 @@ fn a_fitted_blend_has_the_noise_and_predicts_as_the_true_one_does() {
         Run {
             times: steps(10, 1.0),
             readings: all.filter(|own| own.place[0] % 5.0 < 3.0).collect(),
-            held_out: Vec::new(),
+            ..Default::default()
         }
     };
     let (runs, effort) = (izip!(10.., &fields).map(run).collect_vec(), Effort::new(0, 0));
@@ -317,14 +317,14 @@ fn a_fitted_blend_has_the_noise_and_predicts_as_the_true_one_does() {
 #[test]
 fn the_control_transform_is_a_root_of_the_covariance_and_the_tape_transposes_it() {
     let (gpu, (statistics, blend, entry)) = (gpu(), on_a_circle());
-    let background = Background::new(&gpu, &statistics, &blend, &[]);
+    let background = Background::new(&gpu, &statistics, &blend);
     let identity = upload(&gpu, &[64, 64], DMatrix::<f64>::identity(64, 64).as_slice());
     let root =
         DMatrix::from_column_slice(64, 64, &background.frames(&identity)[0].read_f64().unwrap());
     assert!((&root * root.transpose() - DMatrix::from_fn(64, 64, entry)).amax() < 1e-5);
 
     let (statistics, blend) = everything();
-    let background = Background::new(&gpu, &statistics, &blend, &[]);
+    let background = Background::new(&gpu, &statistics, &blend);
     let (control, weights, tape) = (normals(background.size(), 0), normals(60, 1), Tape::new());
     let watched = tape.watch(&upload(&gpu, &[1, control.len()], &control));
     let state = &background.frames(&watched)[0]
@@ -340,27 +340,25 @@ fn the_control_transform_is_a_root_of_the_covariance_and_the_tape_transposes_it(
 #[test]
 fn the_gradient_of_the_cost_matches_differences_under_both_constraints() {
     let (gpu, (statistics, blend, _), times) = (gpu(), on_a_circle(), steps(4, 0.5));
-    let model = Model {
-        gpu: gpu.clone(),
-        law: law("periodic", 4, "u = '-u*u_x + 0.5*u_xx'"),
-        grid: Grid { times: times.clone(), space: vec![steps(64, 1.0)] },
-        scaling: Scaling(vec![(0.3, 0.7)]),
-    };
+    let grid = Grid { times: times.clone(), space: vec![steps(64, 1.0)] };
+    let model = Model::new(
+        &gpu,
+        law("periodic", 4, "u = '-u*u_x + 0.5*u_xx'"),
+        (&grid, &statistics.space),
+        (&["u".to_owned()], &Scaling(vec![(0.3, 0.7)])),
+        &Default::default(),
+    )
+    .unwrap();
     let runs = [30, 20].map(|count| Run {
         times: times.clone(),
         readings: scattered(&statistics.space, &times, count),
-        held_out: Vec::new(),
+        ..Default::default()
     });
     for (errors, subframes) in [(0, 2), (3, 1)] {
-        let background = Background::new(
-            &gpu,
-            &statistics,
-            &blend,
-            &vec![Array2::from_elem((64, 1), 0.01); errors],
-        );
+        let background = Background::new(&gpu, &statistics, &blend).with_errors(&Array2::from_elem((64, 1), 0.01), errors);
         let size = background.size();
         let cost =
-            Cost::new(&model, (&statistics.space, background), &runs, subframes, (0.0, 1000))
+            Cost::new(&model, background.into(), &runs, subframes, (0.0, 1000))
                 .unwrap();
         let [controls, values, weights] =
             [size, 30, 30].map(|width| upload(&gpu, &[2, width], &normals(2 * width, 9)));

@@ -5,9 +5,11 @@ use itertools::{Itertools, izip};
 use serde::Serialize;
 
 use super::framing::Framed;
+use super::parameters::reported;
 use super::quality::Suspect;
-use super::{Assimilation, Choice, Effort, Ensemble, Observation, Plan, Run};
+use super::{Assimilation, Choice, Effort, Ensemble, Estimate, Estimator, Observation, Plan, Run};
 use crate::data::{Dataset, LazyDataset, Reading};
+use crate::pde::Parameter;
 use crate::progress::Progress;
 
 /// The most runs that are analysed together, and the most values in their ensembles.
@@ -46,6 +48,8 @@ pub struct Analysis {
     pub rejected: Vec<Rejected>,
     /// How many members the solver failed on, which the spread does without.
     pub failed_members: usize,
+    /// The equation's parameters that were estimated, by name.
+    pub parameters: Vec<(String, Parameter)>,
 }
 
 /// What a result holds besides the estimate.
@@ -80,6 +84,8 @@ struct Analyst<'a> {
     unlike: Vec<usize>,
     rejected: Vec<Rejected>,
     failed_members: usize,
+    /// For each sample.
+    estimates: Vec<Vec<Estimate>>,
 }
 
 impl Assimilation<'_> {
@@ -105,20 +111,29 @@ impl Assimilation<'_> {
             unlike,
             rejected,
             failed_members,
+            estimates: Vec::new(),
         };
         let estimate = LazyDataset::join(
             self.readings.parts().map(|part| analyst.part(self.setting.framed(part?)?)),
         )?;
         let masked = estimate.labels.masked.clone();
         let estimate = estimate.with_mask(&masked);
-        let Analyst { samples, errors, unlike, mut rejected, failed_members, .. } = analyst;
+        let Analyst { samples, errors, unlike, mut rejected, failed_members, estimates, .. } = analyst;
         rejected.sort_by_key(|own| (own.line, own.sample));
-        let found = izip!(&plan.choice.estimator.noise, self.setting.scaling.factors())
-            .map(|(own, (scale, _))| own * scale);
+        let Estimator { noise, beliefs, .. } = &plan.choice.estimator;
+        let found = izip!(noise, self.setting.scaling.factors()).map(|(own, (scale, _))| own * scale);
+        let mut noise = plan.given_noise.clone().unwrap_or(found.collect());
+        self.setting.inputs.iter().for_each(|&field| noise[field] = 0.0);
+        let law = self.knowledge().model.as_ref().map(|own| &own.law);
+        let parameters = law.map_or(Vec::new(), |law| reported(law, beliefs, &estimates));
+        if parameters.len() < law.map_or(0, |law| law.parameters().count()) {
+            progress.note("the readings are better predicted without the equation, so not all of its parameters were estimated");
+        }
         Ok(Analysis {
             expected: errors / samples as f64,
             estimate,
-            noise: plan.given_noise.clone().unwrap_or(found.collect()),
+            noise,
+            parameters,
             unlike,
             rejected,
             failed_members,
@@ -170,6 +185,7 @@ impl Analyst<'_> {
             group.chunks(group.len().div_ceil(count.max(1)).max(1)).map(move |own| (*choice, own))
         });
         let (batches, mut verdicts, mut failed) = (batches.collect_vec(), Vec::new(), 0);
+        let mut estimates = Vec::new();
         let values = ranks.share_out(batches.len(), |own| {
             let mut values = Vec::new();
             for (done, (choice, batch)) in batches[own.clone()].iter().enumerate() {
@@ -179,10 +195,11 @@ impl Analyst<'_> {
                     batch.chunks(most).map(|own| self.batch(choice, own)).flatten_ok().try_collect()
                 };
                 let analysed: Vec<_> = knowledge.gpu.within_memory(batch.len(), analyse)?;
-                for (Screened { run, .. }, (ensemble, borne_out)) in izip!(*batch, analysed) {
+                for (Screened { run, sample, .. }, (ensemble, borne_out)) in izip!(*batch, analysed) {
                     values.extend(self.values(choice, run, &ensemble)?);
                     verdicts.extend(borne_out.into_iter().map(u8::from));
                     failed += self.effort(choice, 0).members - ensemble.deviations.len();
+                    estimates.extend(serde_json::to_vec(&(sample, ensemble.parameters))?);
                 }
             }
             Ok(values)
@@ -197,6 +214,11 @@ impl Analyst<'_> {
             .extend(guilty.map(|((sample, reading), _)| job.rejected(&framed, sample, &reading)));
         self.failed_members += ranks.total(failed as f64) as usize;
         self.samples += count;
+        self.estimates.resize(self.samples, Vec::new());
+        for own in serde_json::Deserializer::from_slice(&ranks.gather(estimates)).into_iter() {
+            let (sample, own): (usize, _) = own?;
+            self.estimates[sample] = own;
+        }
         let choices = batches.iter().flat_map(|(choice, batch)| batch.iter().map(move |_| choice));
         for (choice, own) in izip!(choices, values.chunks(values.len() / count)) {
             let of_spread =
@@ -259,7 +281,7 @@ impl Analyst<'_> {
         }
         let (places, runs): (Vec<_>, Vec<_>) = again.into_iter().unzip();
         if !runs.is_empty() {
-            let known = super::Estimator { is_noise_known: true, ..fitted };
+            let known = Estimator { is_noise_known: true, ..fitted };
             izip!(places, known.analyse(knowledge, &runs, &effort)?.0)
                 .for_each(|(place, own)| analysed[place].0 = own);
         }
@@ -268,7 +290,7 @@ impl Analyst<'_> {
 
     /// The estimate of a `run`, any spread, and any draws, one after another.
     fn values(&self, choice: &Choice, run: &Run, ensemble: &Ensemble) -> Result<Vec<f64>> {
-        let (Ensemble { estimate, deviations }, noise) = (ensemble, &choice.estimator.noise);
+        let (Ensemble { estimate, deviations, .. }, noise) = (ensemble, &choice.estimator.noise);
         ensure!(
             estimate.iter().all(|own| own.is_finite()),
             "the estimate is not finite; try --equation none"

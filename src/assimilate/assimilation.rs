@@ -8,12 +8,13 @@ use itertools::{Itertools, izip};
 use super::choice::Chooser;
 use super::knowledge::Knowledge;
 use super::observation::check_place;
+use super::parameters::with_parameters;
 use super::quality::take_absurd;
 use super::recall::Recalled;
 use super::{Method, Plan, Run, Setting};
 use crate::data::{LazyReadings, Reading, Readings, STANDARD_DEVIATION};
 use crate::gpu::Gpu;
-use crate::pde::Law;
+use crate::pde::{Law, Parameter, Per};
 use crate::progress::Progress;
 
 /// What is asked of a plan.
@@ -67,6 +68,17 @@ pub(crate) fn moments(readings: &Readings) -> Vec<(f64, f64)> {
     (0..readings.fields.len()).map(of_field).collect()
 }
 
+/// The fields that are inputs of `law`, among which must be those that `setting` has.
+fn inputs_of(law: &Law, setting: &Setting<'_>) -> Result<Vec<usize>> {
+    let columns = law.columns(setting.fields).split_off(law.fields.len());
+    let inputs = columns.into_iter().flatten().sorted().collect_vec();
+    for &field in &setting.inputs {
+        let name = &setting.fields[field];
+        ensure!(inputs.contains(&field), "the equation evolves {name}, so it cannot be among the --inputs");
+    }
+    Ok(inputs)
+}
+
 impl<'a> Assimilation<'a> {
     /// Checks `readings`, and takes from the history what the methods need.
     pub fn new(
@@ -83,7 +95,11 @@ impl<'a> Assimilation<'a> {
                 *own = if is_read { seen } else { (own.0, 1e-6 * own.0.abs().max(1e-6)) };
             }
         }
-        let law = law.map(|law| law.for_data(&setting.memory.past)).transpose()?;
+        let maps = part.labels.maps.clone();
+        let law = law.map(|law| setting.suited(law, &maps)).transpose()?;
+        if let Some(law) = &law {
+            setting.inputs = inputs_of(law, &setting)?;
+        }
         let mut first = setting.framed(part)?.runs;
         let mut digest = crc32fast::Hasher::new();
         digest.update(&(readings.samples() as u64).to_le_bytes());
@@ -93,13 +109,17 @@ impl<'a> Assimilation<'a> {
                 .iter()
                 .for_each(|own| digest.update(bytemuck::cast_slice(&own.key().map(|part| part.0))));
         }
-        digest.update(law.as_ref().map(Law::to_toml).unwrap_or_default().as_bytes());
+        // A plan also holds for the equation that its estimates have been written into.
+        let blank = Parameter { per: Per::All, values: vec![1.0], std: Vec::new(), is_guess: true };
+        let form = law.clone().map(|law| with_parameters(law, |_, own| Parameter { per: own.per, ..blank.clone() }));
+        digest.update(form.as_ref().map(Law::to_toml).unwrap_or_default().as_bytes());
 
         let space = setting.space(law.as_ref(), &first);
-        let recalled = setting.recall(gpu, &space, law)?;
+        let recalled = setting.recall(gpu, &space, law, &maps)?;
         let this =
             Self { setting, readings, recalled, first: Vec::new(), digest: digest.finalize() };
         first.iter_mut().try_for_each(|run| this.check(run).map(drop))?;
+        ensure!(first.iter().any(|run| !run.readings.is_empty()), "there are no readings but of the inputs");
         Ok(Self { first, ..this })
     }
 
@@ -107,9 +127,18 @@ impl<'a> Assimilation<'a> {
         &self.recalled.knowledge
     }
 
+    /// The equation's parameters, as its file gives them.
+    fn parameters(&self) -> impl Iterator<Item = &Parameter> {
+        self.knowledge().model.iter().flat_map(|own| own.law.parameters()).map(|own| own.1)
+    }
+
     /// Refuses readings that are misplaced or in another unit, and takes out absurd ones.
     pub(super) fn check(&self, run: &mut Run) -> Result<Vec<Reading>> {
         let knowledge = self.knowledge();
+        // With no equation, it is as readings that inputs say something of the other fields.
+        if knowledge.model.is_some() {
+            run.readings.retain(|own| !self.setting.inputs.contains(&own.field));
+        }
         run.readings.iter().try_for_each(|own| check_place(&knowledge.space, own))?;
         let scale = STANDARD_DEVIATION * f64::from(knowledge.history.is_some());
         let absurd = take_absurd(&mut run.readings, knowledge.space.fields, scale);
@@ -119,12 +148,14 @@ impl<'a> Assimilation<'a> {
     /// Whether `plan` was made for these readings and this equation, and answers `options`.
     pub fn is_planned_by(&self, plan: &Plan, options: &PlanOptions) -> bool {
         plan.digest == self.digest
+            && izip!(self.parameters(), &plan.guesses).all(|(own, guess)| !own.is_guess || own.typical() == *guess)
             && options.noise.as_ref().is_none_or(|noise| plan.given_noise.as_ref() == Some(noise))
             && options.draws.is_none_or(|draws| draws == 1 || draws <= plan.choice.members)
     }
 
     pub(super) fn is_unlike(&self, run: &Run) -> bool {
-        self.knowledge().is_unlike(run, 0.2 * STANDARD_DEVIATION)
+        let knowledge = self.knowledge();
+        knowledge.past_model.is_some() || knowledge.is_unlike(run, 0.2 * STANDARD_DEVIATION)
     }
 
     /// Chooses the method. It may take the network of an `earlier` plan.
@@ -165,7 +196,7 @@ impl<'a> Assimilation<'a> {
             seed: options.seed,
             progress,
         };
-        let (mut choice, for_unlike) = if unlike.is_empty() || unlike.len() > usual.len() {
+        let (choice, mut for_unlike) = if unlike.is_empty() || unlike.len() > usual.len() {
             (chooser.choose(&[&usual[..], &unlike].concat(), !unlike.is_empty())?, None)
         } else {
             let (now, network) = (Instant::now(), std::mem::take(&mut chooser.network));
@@ -180,16 +211,19 @@ impl<'a> Assimilation<'a> {
                 (count, network, options.deadline.map(|own| own - reserve.min(left(own))));
             (chooser.choose(&usual, false)?, Some(for_unlike))
         };
-        // Each rank has chosen alone, by its own clock, but they trained any network together.
-        let network =
-            self.knowledge().gpu.ranks().agreed(std::mem::take(&mut choice.estimator.network))?;
-        let mut plan = knowledge.gpu.ranks().agreed(Plan {
+        // A model's file has no place for these.
+        for_unlike.iter_mut().for_each(|own| own.estimator.starts.clear());
+        let mut own = Plan {
             choice,
             for_unlike,
             given_noise: options.noise.clone(),
             digest: self.digest,
-        })?;
-        plan.choice.estimator.network = network;
+            guesses: self.parameters().map(Parameter::typical).collect(),
+        };
+        // Each rank has chosen alone, by its own clock, but they trained any network together.
+        let (ranks, arrays) = (knowledge.gpu.ranks(), own.arrays().map(std::mem::take));
+        let mut plan = ranks.agreed(own)?;
+        izip!(plan.arrays(), ranks.agreed(arrays)?).for_each(|(place, own)| *place = own);
         Ok(plan)
     }
 }

@@ -1,15 +1,15 @@
 //! The model M: the solver, from standardised first frames to later ones, with its tangent-linear
 //! and adjoint models.
 
+use std::rc::Rc;
 use std::time::Instant;
 
 use anyhow::Result;
 use itertools::{Itertools, izip};
 use ndarray::{Array2, ArrayView2, Axis, s};
 
-use crate::data::{Grid, Scaling};
-use crate::gpu::Gpu;
-use crate::pde::{Directions, Law, Outcome, Solution, SolverSettings, Standardised};
+use super::{Model, with_parameters};
+use crate::pde::{Argument, Directions, Outcome, Parameter, Per, Refinement, Solution, SolverSettings, Standardised};
 use crate::tensor::{DType, Tensor};
 
 /// The values that one use of the solver returns.
@@ -19,19 +19,6 @@ pub(super) const MOST_STEPS: usize = 2000;
 /// About the rounding of f32, which no tolerance can go below.
 const FINEST: f64 = 1e-6;
 
-/// An equation for the standardised fields on a grid.
-#[derive(Clone)]
-pub struct Model {
-    /// The device.
-    pub gpu: Gpu,
-    /// The equation, with its fields in the states' order.
-    pub law: Law,
-    /// The points of space, and the usual time between frames.
-    pub grid: Grid,
-    /// How the fields are standardised.
-    pub scaling: Scaling,
-}
-
 impl Model {
     /// A solver that errs by about `tolerance` in a step, and gives up after so many `steps`.
     pub(super) fn dynamics(
@@ -40,27 +27,44 @@ impl Model {
         steps: usize,
         deadline: Option<Instant>,
     ) -> Result<Dynamics> {
-        // The solver's unit is a field's whole size, with its mean.
-        let variation = |&(mean, deviation): &(f64, f64)| deviation / mean.hypot(deviation);
-        let least = self.scaling.0.iter().map(variation).fold(1.0, f64::min);
-        let settings = SolverSettings {
-            rtol: FINEST,
-            atol: (2.0 * least * tolerance).max(FINEST),
-            max_steps: steps,
-            deadline,
-            ..Default::default()
+        let settings = SolverSettings { rtol: FINEST, atol: tolerance, max_steps: steps, deadline, ..Default::default() };
+        let Self { gpu, law, grid, scaling, space, refinement, .. } = self;
+        let masked = space.mask.iter().step_by(space.fields).copied().collect_vec();
+        let masked = if masked.contains(&true) { &masked[..] } else { &[] };
+        let finer = |map: &[f64]| match refinement {
+            Some(own) if map.len() > 1 => own.values_up(map, 1),
+            _ => map.to_vec(),
         };
-        let Self { gpu, law, grid, scaling } = self;
+        let maps = self.maps.iter().map(|(variable, own)| (*variable, finer(own))).collect_vec();
+        let law = with_parameters(law.clone(), |_, own| Parameter {
+            values: if own.per == Per::Point { finer(&own.values) } else { vec![own.typical()] },
+            ..own.clone()
+        });
+        let domain = (refinement.as_ref().map_or(grid, |own| &own.grid), masked);
         Ok(Dynamics {
-            physics: Standardised::new(gpu, law, grid, scaling, &settings)?,
+            physics: Standardised::new(gpu, &law, domain, (scaling, &maps), &settings)?,
+            refinement: refinement.clone(),
             frame_shape: [grid.points(), vec![law.fields.len()]].concat(),
+            mask: space.mask[..].into(),
         })
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Dynamics {
     physics: Standardised,
+    refinement: Option<Rc<Refinement>>,
     frame_shape: Vec<usize>,
+    mask: Rc<[bool]>,
+}
+
+/// What some jobs give, on the tape.
+pub(super) struct Solved {
+    pub values: Tensor,
+    /// Whether each could be solved.
+    pub finished: Vec<bool>,
+    /// The steps that a job took on average.
+    pub steps: usize,
 }
 
 /// The frames after the first of several trajectories.
@@ -88,21 +92,57 @@ impl Later {
 }
 
 impl Dynamics {
-    fn inputs(&self, firsts: &Tensor, times: &[&[f64]]) -> (Tensor, Vec<Vec<f64>>) {
+    /// Takes `values` that end in the points and so many `channels` to the solver's grid.
+    fn up(&self, values: Tensor, channels: usize) -> Tensor {
+        let Some(refinement) = &self.refinement else { return values };
+        let shape = [&self.frame_shape[..self.frame_shape.len() - 1], &[channels]].concat();
+        refinement.up(&values.reshape(&[vec![values.size() / shape.iter().product::<usize>()], shape].concat()))
+    }
+
+    /// Takes states `[..., space..., field]` back from it.
+    fn down(&self, states: Tensor) -> Tensor {
+        let Some(refinement) = &self.refinement else { return states };
+        let (leading, frame) = states.shape().split_at(states.shape().len() - self.frame_shape.len());
+        let frames = states.reshape(&[&[leading.iter().product()], frame].concat());
+        refinement.down(&frames).reshape(&[leading, &self.frame_shape].concat())
+    }
+
+    /// Takes an argument `[..., point]` to it.
+    fn argument_up(&self, values: &Tensor) -> Tensor {
+        let (leading, finer) = (&values.shape()[..values.shape().len() - 1], self.up(values.clone(), 1));
+        finer.reshape(&[leading, &[finer.size() / leading.iter().product::<usize>()]].concat())
+    }
+
+    fn inputs(&self, firsts: &Tensor, times: &[impl AsRef<[f64]>]) -> (Tensor, Vec<Vec<f64>>) {
         let Standardised { scale, shift, .. } = &self.physics;
         let states = firsts.reshape(&[&firsts.shape()[..1], &self.frame_shape].concat());
-        (states.mul_add(scale, shift), times.iter().map(|own| self.physics.times(own)).collect())
+        let states = self.up(states, scale.size());
+        (states.mul_add(scale, shift), times.iter().map(|own| self.physics.times(own.as_ref())).collect())
     }
 
-    fn outputs(&self, solution: Solution) -> (Tensor, Vec<bool>) {
-        let Standardised { shift, inverse_scale, .. } = &self.physics;
-        let finished = solution.outcomes.iter().map(|&own| own == Outcome::Finished).collect();
-        ((solution.states - shift) * inverse_scale, finished)
+    fn outputs(&self, solution: Solution) -> Solved {
+        let (Standardised { shift, inverse_scale, .. }, outcomes) = (&self.physics, solution.outcomes);
+        Solved {
+            values: self.down((solution.states - shift) * inverse_scale),
+            finished: outcomes.iter().map(|&own| own == Outcome::Finished).collect(),
+            steps: solution.steps / outcomes.len(),
+        }
     }
 
-    /// The later frames of each of `firsts`, on the tape, and whether each could be solved. Job j
-    /// has `times[j % times.len()]`.
-    pub fn solve(&self, firsts: &Tensor, times: &[&[f64]]) -> Result<(Tensor, Vec<bool>)> {
+    /// The same with the `values` of a parameter, in the data's units.
+    pub fn with_parameter(self, variable: usize, values: &Tensor) -> Self {
+        let values = if values.shape().len() > 1 { self.argument_up(values) } else { values.clone() };
+        Self { physics: self.physics.with_values(variable, &values), ..self }
+    }
+
+    /// The same with an input or an inflow. See [`Standardised::with_series`].
+    pub fn with_series(self, argument: Argument, series: &Tensor) -> Self {
+        let series = self.argument_up(series);
+        Self { physics: self.physics.with_series(argument, &series), ..self }
+    }
+
+    /// The later frames of each of `firsts`. Job j has `times[j % times.len()]`.
+    pub fn solve(&self, firsts: &Tensor, times: &[Vec<f64>]) -> Result<Solved> {
         let (states, times) = self.inputs(firsts, times);
         Ok(self.outputs(self.physics.solver.solve(&states, &times)?))
     }
@@ -124,18 +164,17 @@ impl Dynamics {
             None => (solver.solve(&states, &times)?, Vec::new()),
             Some(directions) => {
                 let count = directions.nrows();
-                let seeds = (upload(&[count, 1], directions.view()) * scale)
+                let seeds = (self.up(upload(&[count], directions.view()), scale.size()) * scale)
+                    .reshape(&[&[count, 1], &states.shape()[1..]].concat())
                     .broadcast(&[&[count], states.shape()].concat());
-                let directions =
-                    Directions { states: Some(&seeds), coefficients: None, arguments: &[] };
+                let directions = Directions { states: Some(&seeds), ..Default::default() };
                 let (solution, tangents) =
                     solver.solve_with_tangents(&states, &times, directions)?;
-                (solution, (tangents * inverse_scale).read()?)
+                (solution, self.down(tangents * inverse_scale).read()?)
             }
         };
-        let steps = solution.steps / firsts.nrows();
-        let (states, finished) = self.outputs(solution);
-        Ok(Later { states: states.read()?, tangents, finished, steps })
+        let Solved { values, finished, steps } = self.outputs(solution);
+        Ok(Later { states: values.read()?, tangents, finished, steps })
     }
 
     /// Takes from the later frames of `trajectories` what the solver makes of their first, and
@@ -155,7 +194,9 @@ impl Dynamics {
             {
                 match later.states(index) {
                     Some(solved) => {
-                        izip!(&mut row, solved).for_each(|(value, &own)| *value -= f64::from(own))
+                        for (value, &own, masked) in izip!(&mut row, solved, self.mask.iter().cycle()) {
+                            *value = if *masked { 0.0 } else { *value - f64::from(own) };
+                        }
                     }
                     None => row.fill(f64::NAN),
                 }

@@ -67,7 +67,7 @@ impl InverseModel {
     }
 
     fn extend(&self, ensemble: &mut Ensemble, frames: usize, effort: &Effort) {
-        let Ensemble { estimate, deviations } = ensemble;
+        let Ensemble { estimate, deviations, .. } = ensemble;
         let (Eofs { mean, basis, .. }, size) = (&self.eofs, self.eofs.mean.len());
         // The first row is the estimate's, and the others are the members'.
         let anomalies = |lag: usize| {

@@ -5,9 +5,9 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, izip};
 
-use super::Run;
 use super::windows::Windows;
-use crate::data::{Dataset, Grid, Labels, Memory, Readings, Scaling};
+use super::{Input, Run};
+use crate::data::{Dataset, Grid, Labels, Memory, Reading, Readings, Scaling};
 
 const MISMATCH: &str = "the history and the readings do not match";
 
@@ -26,6 +26,8 @@ pub struct Setting<'a> {
     pub memory: &'a Memory,
     /// If it is windows of a record, how far its frames stray from even steps, in steps.
     pub jitter: Option<f64>,
+    /// The numbers of the fields that the readings give everywhere, in order.
+    pub inputs: Vec<usize>,
 }
 
 /// Some trajectories' readings as runs, whose frames begin and go on as the history's do.
@@ -34,6 +36,8 @@ pub(crate) struct Framed {
     /// The result's grid and labels, and its frames among those of the runs.
     pub outline: Readings,
     kept: Range<usize>,
+    /// Those of each run, in the data's units.
+    inputs: Vec<Vec<Input>>,
 }
 
 impl Setting<'_> {
@@ -77,9 +81,10 @@ impl Setting<'_> {
         }
         let (history, length) = (&self.grid.times, self.grid.times.len());
         let slack = (0.02 + 3.0 * self.jitter.unwrap_or(0.0)) * self.grid.frame_spacing();
-        // Readings that begin part of the way through the history's span keep their place in it.
+        // Readings that begin part of the way through the history's span keep their place in it,
+        // unless that would need inputs from before them.
         let lead = history.iter().position(|time| (time - own.times[0]).abs() <= slack);
-        let lead = lead.filter(|_| self.jitter.is_none()).unwrap_or(0);
+        let lead = lead.filter(|_| self.jitter.is_none() && self.inputs.is_empty()).unwrap_or(0);
         let mut times = [&history[..lead], &own.times].concat();
         for frame in times.len()..length {
             times.push(times[frame - 1] + history[frame] - history[frame - 1]);
@@ -101,14 +106,24 @@ impl Setting<'_> {
     pub(crate) fn framed(&self, readings: Readings) -> Result<Framed> {
         let mut outline = self.aligned(readings)?;
         let (times, lead) = self.frames(&outline.grid)?;
-        let run = |mut readings: Vec<crate::data::Reading>| {
+        let gather = |readings: &Vec<Reading>| {
+            let domain = (&outline.grid, &self.memory.masked[..]);
+            let input = |&field: &usize| Input::gather((field, &self.fields[field]), readings, domain, &times);
+            self.inputs.iter().map(input).collect()
+        };
+        let inputs: Vec<Vec<Input>> = outline.samples.iter().map(gather).collect::<Result<_>>()?;
+        let run = |(mut readings, inputs): (Vec<Reading>, &Vec<Input>)| {
             readings
                 .iter_mut()
                 .for_each(|own| own.value = self.scaling.standardised(own.field, own.value));
-            Run { times: times.clone(), readings, held_out: Vec::new() }
+            let inputs = inputs.iter().map(|&Input { field, ref frames }| Input {
+                field,
+                frames: frames.mapv(|own| self.scaling.standardised(field, own)).into_shared(),
+            });
+            Run { times: times.clone(), readings, held_out: Vec::new(), inputs: inputs.collect() }
         };
-        let runs = std::mem::take(&mut outline.samples).into_iter().map(run).collect();
-        Ok(Framed { runs, kept: lead..lead + outline.grid.times.len(), outline })
+        let runs = izip!(std::mem::take(&mut outline.samples), &inputs).map(run).collect();
+        Ok(Framed { runs, kept: lead..lead + outline.grid.times.len(), outline, inputs })
     }
 }
 
@@ -138,7 +153,15 @@ impl Framed {
             );
             Dataset::new(grid.clone(), fields.clone(), values.collect())
         };
-        let estimate = restored(0..1, false);
+        let mut estimate = restored(0..1, false);
+        // Standardising has rounded the inputs.
+        let all = estimate.values.as_slice_mut().expect("it is contiguous");
+        for (own, inputs) in izip!(all.chunks_mut(self.kept.len() * mask.len()), &self.inputs) {
+            for input in inputs {
+                let open = izip!(input.within(own, fields.len()), &input.frames).filter(|own| !own.0.is_nan());
+                open.for_each(|(own, given)| *own = *given);
+            }
+        }
         let mut shape = estimate.values.shape().to_vec();
         shape.insert(1, draws);
         let all_draws =

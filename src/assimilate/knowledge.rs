@@ -6,12 +6,12 @@ use anyhow::Result;
 use itertools::{Itertools, izip};
 use ndarray::{Array2, Axis, s};
 
-use super::covariance::Statistics;
-use super::dynamics::{MOST_STEPS, Model};
-use super::linear::root_mean_square;
+use super::covariance::{Statistics, power_spectrum};
+use super::dynamics::MOST_STEPS;
+use super::linear::{root_mean_square, stacked};
 use super::local::Subspaces;
 use super::symmetry::Symmetries;
-use super::{Effort, Space};
+use super::{Effort, Model, Space};
 use crate::data::Scaling;
 use crate::gpu::Gpu;
 
@@ -19,6 +19,12 @@ use crate::gpu::Gpu;
 const TRIED_VALUES: usize = 100_000;
 /// An equation is stiff if it takes more steps than this from one frame to the next.
 const STIFF: usize = 150;
+/// So many first frames are moved by this share of the way to another, to see if that grows so much.
+const NUDGED: usize = 8;
+const NUDGE: f64 = 1e-3;
+const UNSTABLE: f64 = 4.0;
+/// Two spectra are alike if they differ by less than this share of their sum.
+const STEADY: f64 = 0.15;
 
 /// Complete, standardised trajectories, one in each row.
 #[derive(Clone)]
@@ -30,7 +36,8 @@ pub(super) struct History {
     pub firsts: Array2<f64>,
     /// Whether they are overlapping windows of a record, any of whose frames is as likely a start.
     pub is_record: bool,
-    pub had_gaps: bool,
+    /// If it had gaps, the trajectories before those were filled.
+    pub with_gaps: Option<Array2<f64>>,
 }
 
 impl History {
@@ -49,6 +56,8 @@ pub(super) struct ModelError {
     pub solver_steps: usize,
     /// Whether those are so many that a fit through it is slow.
     pub is_stiff: bool,
+    /// Whether small errors grow severalfold in a trajectory.
+    pub is_unstable: bool,
 }
 
 pub(super) struct Knowledge {
@@ -57,6 +66,8 @@ pub(super) struct Knowledge {
     pub scaling: Scaling,
     pub history: Option<History>,
     pub model: Option<Model>,
+    /// The same with the history's maps, if the readings have others.
+    pub past_model: Option<Model>,
     pub statistics: Statistics,
     pub subspaces: Subspaces,
     symmetries: OnceCell<Symmetries>,
@@ -69,7 +80,7 @@ impl Knowledge {
         space: &Space,
         scaling: &Scaling,
         history: Option<History>,
-        model: Option<Model>,
+        [model, past_model]: [Option<Model>; 2],
     ) -> Self {
         let statistics = match &history {
             Some(history) => Statistics::new(space, &history.trajectories, history.is_record),
@@ -77,7 +88,7 @@ impl Knowledge {
         };
         let (subspaces, symmetries, model_error) = Default::default();
         let (gpu, space, scaling) = (gpu.clone(), space.clone(), scaling.clone());
-        Self { gpu, space, scaling, history, model, statistics, subspaces, symmetries, model_error }
+        Self { gpu, space, scaling, history, model, past_model, statistics, subspaces, symmetries, model_error }
     }
 
     /// The history, for methods that are only tried where there is one.
@@ -104,9 +115,20 @@ impl Knowledge {
         })
     }
 
-    /// Nothing without both a history and an equation.
+    /// Whether the history's trajectories end with about the spectrum that they begin with.
+    pub fn is_steady(&self) -> bool {
+        let (all, size) = (&self.history().trajectories, self.space.size());
+        let [first, last] = [0, all.ncols() - size].map(|start| {
+            let frames = all.slice(s![..;(all.nrows() * size).div_ceil(TRIED_VALUES), start..start + size]);
+            power_spectrum(&self.space, &frames.iter().copied().collect_vec())
+        });
+        (&first - &last).abs().sum() < STEADY * (first + last).sum()
+    }
+
+    /// Nothing without both a history and an equation that can be solved from its frames alone.
     pub fn model_error(&self, effort: &Effort) -> Result<Option<&ModelError>> {
-        let Some((history, model)) = self.history.as_ref().zip(self.model.as_ref()) else {
+        let model = self.model.as_ref().filter(|own| own.is_closed() && self.past_model.is_none());
+        let Some((history, model)) = self.history.as_ref().zip(model) else {
             return Ok(None);
         };
         if let Some(known) = self.model_error.get() {
@@ -131,7 +153,15 @@ impl Knowledge {
         let pairs = Array2::from_shape_vec((pairs.len() / (2 * size), 2 * size), pairs)?;
         let intervals =
             times.iter().flat_map(|own| own.windows(2).map(<[f64]>::to_vec)).collect_vec();
-        let solver_steps = dynamics.advance(some.slice(s![..1, ..size]), &[&times[0]], None)?.steps;
+        let firsts = some.slice(s![..some.nrows().min(NUDGED), ..size]);
+        let nudges = (&firsts.slice(s![..;-1, ..]) - &firsts) * NUDGE;
+        let both = stacked(&[firsts.to_owned(), &firsts + &nudges]);
+        let own_times = times[..firsts.nrows()].iter().map(Vec::as_slice).collect_vec();
+        let later = dynamics.advance(both.view(), &own_times, None)?;
+        let ends = (0..firsts.nrows()).filter_map(|own| later.states(own).zip(later.states(own + firsts.nrows())));
+        let gaps = ends.flat_map(|(a, b)| izip!(a, b).rev().take(size)).map(|(a, b)| f64::from(a - b));
+        let is_unstable = root_mean_square(&gaps.collect_vec()) > UNSTABLE * root_mean_square(&nudges);
+        let solver_steps = later.steps;
         let overall = root_mean_square(dynamics.departures(some, &times)?.slice(s![.., size..]));
         let steps = dynamics
             .departures(pairs, &intervals)?
@@ -141,6 +171,7 @@ impl Knowledge {
             overall,
             steps,
             solver_steps,
+            is_unstable,
             is_stiff: solver_steps > STIFF * history.frames(),
         })))
     }

@@ -90,7 +90,7 @@ impl<'a> Kriging<'a> {
         let background = self.statistics.background(&self.blend, frames);
         let estimate =
             izip!(background, columns.remove(0)).map(|(mean, own)| mean + f64::from(own));
-        Ok(Ensemble { estimate: estimate.collect(), deviations: columns })
+        Ok(Ensemble { estimate: estimate.collect(), deviations: columns, ..Default::default() })
     }
 
     /// What kriging would get wrong of an even number of `truths`, if each were read as `window` is.

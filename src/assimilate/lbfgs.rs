@@ -22,15 +22,15 @@ pub(super) struct Lbfgs {
     costs: Vec<f64>,
     /// The diagonal of a first guess at the inverse Hessian.
     preconditioner: Array1<f64>,
-    /// The most that one step may change a coordinate.
-    reach: f64,
+    /// The most that one step may change each coordinate.
+    reach: Array1<f64>,
     /// Steps, the changes of gradient that they made, and the products of the two.
     pairs: VecDeque<(Array1<f64>, Array1<f64>, f64)>,
     failures: usize,
 }
 
 impl Lbfgs {
-    pub fn new(start: Array1<f64>, preconditioner: Array1<f64>, reach: f64) -> Self {
+    pub fn new(start: Array1<f64>, preconditioner: Array1<f64>, reach: Array1<f64>) -> Self {
         let (gradient, costs, pairs, failures) = Default::default();
         Self {
             trial: start.clone(),
@@ -84,8 +84,8 @@ impl Lbfgs {
         self.costs.push(cost);
         (self.best, self.gradient, self.failures) = (self.trial.clone(), gradient, 0);
         let step = self.newton_step();
-        let longest = step.fold(0.0, |most: f64, own| most.max(own.abs()));
-        self.trial.scaled_add(-(self.reach / longest).min(1.0), &step);
+        let excess = (&step / &self.reach).fold(1.0, |most: f64, own| most.max(own.abs()));
+        self.trial.scaled_add(-excess.recip(), &step);
     }
 
     fn fail(&mut self, next: Array1<f64>) {

@@ -1,7 +1,7 @@
 //! The ways from readings to a whole field, behind one call.
 
 use anyhow::Result;
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use super::knowledge::Knowledge;
 use super::network::Network;
 use super::windows::in_windows;
 use super::{Blend, Constraint, Effort, Ensemble, Kriging, Neighbourhood, Run, Space, Statistics};
-use super::{gaps, local, variational};
+use super::{Belief, gaps, local, variational};
 use crate::data::{NamedWeights, Reading};
 
 /// The most frames and values of a window, where no history sets its length.
@@ -94,7 +94,18 @@ pub struct Estimator {
     pub is_noise_known: bool,
     /// What 4D-Var multiplies the variance of each band of wavelength by, if it fits them.
     pub gains: Vec<f64>,
-    /// The weights of any network, which a model's file holds among its arrays.
+    /// The frames by which 4D-Var starts early, so that the first frame is one that the equation has
+    /// made. Until it is settled, this is only the most.
+    #[serde(default)]
+    pub spin_up: usize,
+    /// What is known of each of the equation's parameters before the readings.
+    #[serde(default)]
+    pub beliefs: Vec<Belief>,
+    /// The controls that 4D-Var ended on in cross-validation. A model's file holds them among its
+    /// arrays.
+    #[serde(skip)]
+    pub starts: NamedWeights,
+    /// The weights of any network, which it holds likewise.
     #[serde(skip)]
     pub network: NamedWeights,
 }
@@ -122,6 +133,9 @@ impl Estimator {
             noise: blend.noise.clone(),
             is_noise_known: false,
             gains: Vec::new(),
+            spin_up: 0,
+            beliefs: Vec::new(),
+            starts: NamedWeights::new(),
             network: NamedWeights::new(),
         }
     }
@@ -147,7 +161,7 @@ impl Estimator {
             |windows: &[Run]| each(windows, &|window, effort| kriging.analyse(window, effort));
         let settled = (&self.noise[..], self.is_noise_known);
         let like_history = || (runs, knowledge.history().frames());
-        let ensembles = match self.method {
+        let mut ensembles = match self.method {
             Method::Kriging if blend.is_windowed() => {
                 in_windows_then_forecast(knowledge, like_history(), effort, krige)?
             }
@@ -194,6 +208,7 @@ impl Estimator {
                 }
             }
         };
+        izip!(&mut ensembles, runs).for_each(|(own, run)| own.give(run, space.fields));
         Ok((ensembles, fitted))
     }
 }

@@ -4,6 +4,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Estimator, Screen};
+use crate::data::NamedWeights;
 
 /// How some runs are analysed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +41,17 @@ pub struct Plan {
     pub given_noise: Option<Vec<f64>>,
     /// A digest of the readings and the equation that it holds for.
     pub digest: u32,
+    /// The mean guess at each of that equation's parameters, which the digest leaves out.
+    #[serde(default)]
+    pub guesses: Vec<f64>,
+}
+
+impl Plan {
+    /// What a model's file holds among its arrays: the network and the starts.
+    pub(crate) fn arrays(&mut self) -> [&mut NamedWeights; 2] {
+        let Estimator { network, starts, .. } = &mut self.choice.estimator;
+        [network, starts]
+    }
 }
 
 impl std::fmt::Display for Plan {

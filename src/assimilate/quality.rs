@@ -263,7 +263,7 @@ impl Knowledge {
                 values().filter(|(own, _)| **own < zero - 1e-3 * STANDARD_DEVIATION).count();
             // Filling a history's gaps may have overshot.
             (1000 * near > values().count()
-                && 20 * below <= near * usize::from(self.history().had_gaps))
+                && 20 * below <= near * usize::from(self.history().with_gaps.is_some()))
             .then_some(zero)
         };
         (0..self.space.fields).map(floor).collect()

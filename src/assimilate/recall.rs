@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use itertools::{Itertools, izip};
 use ndarray::Array2;
 
-use super::dynamics::Model;
 use super::knowledge::{History, Knowledge};
 use super::linear::stacked;
+use super::model::{Maps, Model};
 use super::observation::check_place;
 use super::{Run, Setting, Space, gaps};
 use crate::data::{Dataset, Memory};
@@ -17,6 +17,8 @@ use crate::pde::{Boundary, Law};
 
 /// A past of this many trajectories would gain little from those that are held out.
 const PLENTY: usize = 40;
+/// The trajectories that show how the ends of each axis meet.
+const SAMPLED: usize = 16;
 
 /// A row for each trajectory.
 fn rows(data: &Dataset) -> Array2<f64> {
@@ -54,6 +56,14 @@ impl Setting<'_> {
         })
     }
 
+    /// `law` for the history's fields and axes, and for these `maps`.
+    pub(crate) fn suited(&self, law: &Law, maps: &Maps) -> Result<Law> {
+        let past = &self.memory.past;
+        let mut some = past.subset(0..past.samples().min(SAMPLED));
+        some.labels.maps.extend(maps.clone());
+        law.for_data(&some)
+    }
+
     /// The domain, under a `law` that suits the history, and with `runs` to fill in.
     pub(super) fn space(&self, law: Option<&Law>, runs: &[Run]) -> Space {
         let past = &self.memory.past;
@@ -63,7 +73,7 @@ impl Setting<'_> {
             periodic: [false; 3],
             mask: self.memory.masked.clone(),
         };
-        let some = rows(&past.subset(0..past.samples().min(16)));
+        let some = rows(&past.subset(0..past.samples().min(SAMPLED)));
         for axis in 0..self.grid.space.len() {
             let by_law = law.map(|law| {
                 law.boundary.along(axis) == Boundary::Periodic && !law.repeats_end(axis)
@@ -114,25 +124,24 @@ impl Setting<'_> {
             times: (0..data.samples()).map(moved).collect(),
             firsts: complete(space, &self.memory.firsts, had_gaps),
             is_record: self.jitter.is_some(),
-            had_gaps,
+            with_gaps: had_gaps.then(|| rows(data)),
         }
     }
 
-    pub(super) fn recall(&self, gpu: &Gpu, space: &Space, law: Option<Law>) -> Result<Recalled> {
-        ensure!(
-            law.is_none() || !space.mask.contains(&true),
-            "an equation cannot be solved around masked cells; leave it out"
-        );
-        let model = law.map(|law| Model {
-            gpu: gpu.clone(),
-            law,
-            grid: self.grid.clone(),
-            scaling: self.scaling.clone(),
-        });
+    /// The readings have these `maps`, with those of the history that they lack.
+    pub(super) fn recall(&self, gpu: &Gpu, space: &Space, law: Option<Law>, maps: &Maps) -> Result<Recalled> {
+        let model = |maps: &Maps| {
+            let new = |law| Model::new(gpu, law, (self.grid, space), (self.fields, &self.scaling), maps);
+            law.clone().map(new).transpose()
+        };
+        let (present, mut past_maps) = (model(maps)?, maps.clone());
+        past_maps.extend(self.memory.past.labels.maps.clone());
+        let differs = |past: &Model| present.as_ref().is_some_and(|own| !own.has_maps_of(past));
+        let models = [present.clone(), model(&past_maps)?.filter(differs)];
         // Whatever would stop the solver later should stop the job now.
-        model.as_ref().map(|own| own.dynamics(0.0, 1, None)).transpose()?;
+        present.map(|own| own.dynamics(0.0, 1, None)).transpose()?;
         let know = |history: Option<History>| {
-            Knowledge::new(gpu, space, &self.scaling, history, model.clone())
+            Knowledge::new(gpu, space, &self.scaling, history, models.clone())
         };
         let Memory { past, held_out, starts, .. } = self.memory;
         if past.samples() == 0 {
@@ -147,6 +156,7 @@ impl Setting<'_> {
         let whole = History {
             trajectories: stacked(&[past.trajectories.clone(), more.trajectories.clone()]),
             times: past.times.iter().chain(&more.times).cloned().collect_vec(),
+            with_gaps: past.with_gaps.clone().zip(more.with_gaps.clone()).map(|own| stacked(&<[_; 2]>::from(own))),
             ..past.clone()
         };
         Ok(Recalled { knowledge: know(Some(whole)), held_out, apart: Some(know(Some(past))) })

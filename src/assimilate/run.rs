@@ -11,6 +11,7 @@ use rand::seq::SliceRandom;
 use rand::{SeedableRng, rngs::ChaCha8Rng};
 
 use super::observation::{Observation, Stencil};
+use super::{Estimate, Input};
 use crate::data::Reading;
 
 /// One trajectory, or a window of one, with standardised readings.
@@ -22,6 +23,8 @@ pub struct Run {
     pub readings: Vec<Reading>,
     /// In cross-validation, those that the fit is judged by.
     pub held_out: Vec<Reading>,
+    /// The fields that are given, in the order of their numbers.
+    pub inputs: Vec<Input>,
 }
 
 impl Run {
@@ -37,13 +40,25 @@ impl Run {
 
     /// How many frames it takes to reach the last reading.
     pub(super) fn frames_read(&self) -> usize {
-        let last = self.readings.iter().map(|own| own.time).fold(f64::NEG_INFINITY, f64::max);
+        self.frames_to(self.readings.iter())
+    }
+
+    /// The same for any `readings`.
+    pub(super) fn frames_to<'a>(&self, readings: impl Iterator<Item = &'a Reading>) -> usize {
+        let last = readings.map(|own| own.time).fold(f64::NEG_INFINITY, f64::max);
         (self.times.partition_point(|&time| time < last) + 1).min(self.times.len())
     }
 
     pub(super) fn has_readings_between_frames(&self) -> bool {
         let mut all = self.readings.iter().chain(&self.held_out);
         all.any(|reading| Stencil::in_time(&self.times, reading.time).weights.len() > 1)
+    }
+
+    /// The same with so many more `frames` at its start. It must have no inputs, unless that is none.
+    pub(super) fn begun_earlier(&self, frames: usize) -> Self {
+        let step = self.times[1] - self.times[0];
+        let before = (1..=frames).rev().map(|frame| self.times[0] - frame as f64 * step);
+        Self { times: before.chain(self.times.iter().copied()).collect(), ..self.clone() }
     }
 
     /// Its times with each step cut into `parts`.
@@ -77,9 +92,19 @@ pub struct Ensemble {
     pub estimate: Vec<f64>,
     /// Each member less the estimate.
     pub deviations: Vec<Vec<f32>>,
+    /// What it shows of each of the equation's parameters, if it estimates them.
+    pub parameters: Vec<Estimate>,
 }
 
 impl Ensemble {
+    /// Puts in the inputs of `run`, which has so many `fields`. They are certain.
+    pub(super) fn give(&mut self, run: &Run, fields: usize) {
+        for input in &run.inputs {
+            izip!(input.within(&mut self.estimate, fields), &input.frames).for_each(|(own, given)| *own = *given);
+            self.deviations.iter_mut().flat_map(|own| input.within(own, fields)).for_each(|own| *own = 0.0);
+        }
+    }
+
     /// The estimate at each reading of `observation`, and the members' root mean square deviation
     /// there.
     pub(super) fn read(&self, observation: &Observation) -> [Array1<f64>; 2] {

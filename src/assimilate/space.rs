@@ -122,6 +122,15 @@ impl Torus {
         unravel(index, self.0).map(|own| own as isize)
     }
 
+    /// The frequency of a mode along each axis, in cycles for each step.
+    pub fn cycles(self, mode: usize) -> [f64; 3] {
+        let place = self.place(mode);
+        [0, 1, 2].map(|axis| {
+            let points = self.0[axis] as isize;
+            place[axis].min(points - place[axis]) as f64 / points as f64
+        })
+    }
+
     /// The place along `axis` as a point on a circle. Any kernel stays a covariance under the
     /// straight distance between such points.
     pub fn on_circle(self, axis: usize, place: f64) -> Complex64 {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use itertools::{Itertools, izip};
 
-use super::{Ensemble, Run};
+use super::{Ensemble, Estimate, Input, Run};
 use crate::data::Reading;
 
 /// Windows of one length that overlap by about half.
@@ -34,7 +34,11 @@ impl Windows {
             };
             let [readings, held_out] = [&run.readings, &run.held_out]
                 .map(|all| all.iter().filter(is_inside).copied().collect());
-            Run { times, readings, held_out }
+            let inputs = run.inputs.iter().map(|own| Input {
+                frames: own.frames.clone().slice_move(ndarray::s![start..start + self.length, ..]),
+                ..*own
+            });
+            Run { times, readings, held_out, inputs: inputs.collect() }
         };
         self.starts.iter().map(window).collect()
     }
@@ -57,7 +61,10 @@ impl Windows {
             totals[start + offset] += weight(window, offset);
         }
         let members = parts.iter().map(|part| part.deviations.len()).min().unwrap_or(0);
+        // Each reading is in about two windows.
+        let parameter = |index: usize| Estimate::pooled(parts.iter().map(|own| &own.parameters[index])).widened(2.0);
         let mut whole = Ensemble {
+            parameters: (0..parts[0].parameters.len()).map(parameter).collect(),
             estimate: vec![0.0; frames * size],
             deviations: vec![vec![0.0; frames * size]; members],
         };

@@ -6,6 +6,7 @@ use anyhow::Result;
 use fieldwright::assimilate::Rejected;
 use fieldwright::data::LazyDataset;
 use fieldwright::impute::Imputation;
+use fieldwright::pde::{Parameter, Per};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -14,6 +15,35 @@ use super::context::Context;
 use super::{Report, wrote};
 
 const MOST_LISTED: usize = 20;
+
+/// Row-major `values` as arrays within arrays, or as a number if they have no `shape`.
+fn nested(values: &[f64], shape: &[usize]) -> Value {
+    match shape {
+        [] => json!(values[0]),
+        [count, inner @ ..] => values.chunks(values.len() / count).map(|own| nested(own, inner)).collect(),
+    }
+}
+
+/// A line for a parameter, or one for each sample, which has a `name`.
+fn estimates((symbol, parameter): &(String, Parameter), name: impl Fn(&usize) -> String) -> Vec<String> {
+    let Parameter { per, values, std, .. } = parameter;
+    let estimate = |at: usize| format!("{symbol} = {:.4e}, with a standard error of {:.1e}", values[at], std[at]);
+    let range = |all: &[f64], digits: usize| {
+        let (least, most) = all.iter().minmax().into_option().expect("there are values");
+        format!("{least:.digits$e} to {most:.digits$e}")
+    };
+    match per {
+        Per::All => vec![estimate(0)],
+        Per::Sample if values.len() <= MOST_LISTED => {
+            (0..values.len()).map(|at| format!("in sample {}, {}", name(&at), estimate(at))).collect()
+        }
+        _ => vec![format!(
+            "{symbol} = {}, with standard errors of {}; --json lists them",
+            range(values, 3),
+            range(std, 1)
+        )],
+    }
+}
 
 /// What a user should know about a result.
 pub fn describe<Estimate>(
@@ -51,7 +81,8 @@ pub fn describe<Estimate>(
         .checked_sub(MOST_LISTED)
         .filter(|&own| own > 0)
         .map(|own| format!("and {own} more, which --json lists"));
-    lines.into_iter().flatten().chain(set_aside).chain(more).collect()
+    let parameters = imputation.parameters.iter().flat_map(|own| estimates(own, name));
+    lines.into_iter().flatten().chain(parameters).chain(set_aside).chain(more).collect()
 }
 
 /// Writes the result, and reports on it with the keys of `json` too.
@@ -69,7 +100,15 @@ pub fn save(
     json["cross_validation"] =
         scores.map(|(method, rmse)| json!({ "method": method, "rmse": rmse })).collect();
     json["rejected"] = json!(imputation.rejected);
-    json["parameters"] = json!({});
+    let parameter = |(name, own): &(String, Parameter)| {
+        let shape = match own.per {
+            Per::All => Vec::new(),
+            Per::Sample => vec![own.values.len()],
+            Per::Point => estimate.grid.points(),
+        };
+        (name.clone(), json!({ "value": nested(&own.values, &shape), "std": nested(&own.std, &shape) }))
+    };
+    json["parameters"] = Value::Object(imputation.parameters.iter().map(parameter).collect());
     let noise = imputation.noise.as_ref().map(|levels| estimate.fields.iter().zip(levels));
     json["noise"] = json!(noise.map(IndexMap::<_, _>::from_iter));
     json["unlike_history"] = json!(imputation.unlike);

@@ -67,6 +67,9 @@ pub struct Reconstruct {
     /// The equation, or none to use none [default: discover it from the history]
     #[arg(long, value_name = "LAW")]
     equation: Option<PathBuf>,
+    /// Fields that the readings' file gives everywhere, or maps, which no equation evolves
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    inputs: Vec<String>,
     /// The most that the whole job may take
     #[arg(long, value_name = "M", default_value = "10", value_parser = positive)]
     minutes: f64,
@@ -132,6 +135,7 @@ impl Reconstruct {
         let mut options = ReconstructOptions {
             law: self.reading.law_or_none(self.equation.as_deref())?,
             no_discovery: self.equation.is_some(),
+            inputs: self.inputs.clone(),
             draws: self.draws,
             keep_draws: self.save_draws,
             noise: self.observations.noise(&fields, &observed)?,

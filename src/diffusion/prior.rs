@@ -19,8 +19,8 @@ use crate::progress::Progress;
 use crate::tensor::Tensor;
 
 const KIND: &str = "prior";
-/// What the names of the weights of a plan's network begin with.
-const CORRECTION: &str = "correction.";
+/// What the names of each of a plan's [arrays](Plan::arrays) begin with.
+const OF_PLAN: [&str; 2] = ["correction.", "start."];
 const DEFAULT_SECONDS: f64 = 300.0;
 
 /// How to train a prior.
@@ -69,6 +69,9 @@ pub struct PriorDescription {
     pub labels: Labels,
     /// The fields' names.
     pub fields: Vec<String>,
+    /// The numbers of those that readings give everywhere, besides any that an equation names.
+    #[serde(default)]
+    pub inputs: Vec<usize>,
     /// Each field's mean and standard deviation in the history.
     pub moments: Vec<(f64, f64)>,
     /// How training went.
@@ -156,6 +159,7 @@ impl Prior {
             starts: memory.starts.clone(),
             labels: Labels { samples: Vec::new(), ..labels.clone() },
             fields: memory.past.fields.clone(),
+            inputs: Vec::new(),
             moments,
             training: None,
             tuned: HashMap::new(),
@@ -211,6 +215,7 @@ impl Prior {
             scaling: self.description.scaling(),
             memory: &self.memory,
             jitter: *jitter,
+            inputs: self.description.inputs.clone(),
         }
     }
 
@@ -292,7 +297,8 @@ impl Prior {
                     && grid.points().iter().all(|&extent| extent > 1)
                     && grid.times.len() > usize::from(network.is_some())
                     && !fields.is_empty()
-                    && moments.len() == fields.len(),
+                    && moments.len() == fields.len()
+                    && description.inputs.iter().all(|&own| own < fields.len()),
                 "its description is damaged"
             );
             let memory = Memory::take(&mut weights, grid, fields, starts.clone())?;
@@ -306,11 +312,9 @@ impl Prior {
         let (memory, network) =
             build().with_context(|| format!("cannot read {}", path.display()))?;
         description.labels.maps.clone_from(&memory.past.labels.maps);
-        if let Some(plan) = &mut description.plan {
-            let own = weights
-                .into_iter()
-                .filter_map(|(name, own)| Some((name.strip_prefix(CORRECTION)?.to_owned(), own)));
-            plan.choice.estimator.network = own.collect();
+        for (arrays, prefix) in description.plan.iter_mut().flat_map(Plan::arrays).zip(OF_PLAN) {
+            let own = weights.extract_if(|name, _| name.starts_with(prefix));
+            *arrays = own.map(|(name, own)| (name[prefix.len()..].to_owned(), own)).collect();
         }
         Ok(Self { description, memory, gpu: gpu.clone(), network })
     }
@@ -320,11 +324,12 @@ impl Prior {
         let own =
             self.network.as_ref().map(|(network, weights)| network.parameters().download(weights));
         let mut weights = own.transpose()?.unwrap_or_default();
-        let correction =
-            self.description.plan.iter().flat_map(|plan| &plan.choice.estimator.network);
-        weights.extend(correction.map(|(name, own)| (format!("{CORRECTION}{name}"), own.clone())));
+        let mut description = self.description.clone();
+        for (arrays, prefix) in description.plan.iter_mut().flat_map(Plan::arrays).zip(OF_PLAN) {
+            weights.extend(arrays.drain().map(|(name, own)| (format!("{prefix}{name}"), own)));
+        }
         self.memory.store(&mut weights);
-        ModelFile { description: self.description.clone(), weights }.save(path.as_ref(), KIND)
+        ModelFile { description, weights }.save(path.as_ref(), KIND)
     }
 
     /// The device that it lives on.

@@ -72,7 +72,7 @@ pub(super) fn fill(
                 .join(
                     windows,
                     parts
-                        .map(|own| Ensemble { estimate: own.to_vec(), deviations: Vec::new() })
+                        .map(|own| Ensemble { estimate: own.to_vec(), ..Default::default() })
                         .collect(),
                 )
                 .estimate

@@ -7,7 +7,7 @@ use crate::diffusion::{
     GuidanceKind, GuidanceSchedule, GuidanceSettings, Prior, heun, noise_levels,
 };
 use crate::ops::Random;
-use crate::pde::{Law, SolverSettings, Standardised, TIME};
+use crate::pde::{Law, Per, SolverSettings, Standardised, TIME};
 use crate::tensor::{DType, Tape, Tensor};
 
 /// More draws at once would be no faster, and progress would show less often.
@@ -33,7 +33,12 @@ fn physics(prior: &Prior, law: &Law, kind: GuidanceKind) -> Result<Standardised>
         };
     }
     let (law, description) = (law.for_data(&prior.memory.past)?, &prior.description);
-    Standardised::new(prior.gpu(), &law, &description.grid, &description.scaling(), &settings)
+    ensure!(
+        law.fields == description.fields && law.parameters().all(|own| own.1.per != Per::Sample),
+        "guided draws cannot use an equation with inputs, hidden rates or a parameter for each \
+         sample; leave out --no-refine"
+    );
+    Standardised::new(prior.gpu(), &law, (&description.grid, &[]), (&description.scaling(), &[]), &settings)
 }
 
 /// Normalised readings: zero, and masked out, where nothing was seen.

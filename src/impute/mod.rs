@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use crate::assimilate::{Analysis, Assimilation, Outputs, Plan, PlanOptions, Rejected, first_part};
 use crate::data::{Dataset, LazyDataset, LazyReadings};
 use crate::diffusion::{GuidanceKind, GuidanceSettings, Prior};
-use crate::pde::Law;
+use crate::pde::{Law, Parameter};
 use crate::progress::Progress;
 use guidance::Guide;
 pub use tune::{Trial, TuneOptions, tune};
@@ -68,6 +68,8 @@ pub struct Imputation<Estimate = Dataset> {
     pub unlike: Vec<usize>,
     /// The readings that were set aside as gross errors.
     pub rejected: Vec<Rejected>,
+    /// The equation's parameters that were estimated, by name, with their standard errors.
+    pub parameters: Vec<(String, Parameter)>,
 }
 
 impl Imputation<LazyDataset<'_>> {
@@ -83,6 +85,7 @@ impl Imputation<LazyDataset<'_>> {
             noise,
             unlike,
             rejected,
+            parameters,
         } = self;
         let estimate = estimate.load()?;
         Ok(Imputation {
@@ -95,6 +98,7 @@ impl Imputation<LazyDataset<'_>> {
             noise,
             unlike,
             rejected,
+            parameters,
         })
     }
 }
@@ -145,7 +149,7 @@ pub(crate) fn carry_out(
         draws: draws * usize::from(options.keep_draws),
         seed: options.seed,
     };
-    let Analysis { estimate, noise, expected, unlike, rejected, failed_members } =
+    let Analysis { estimate, noise, expected, unlike, rejected, failed_members, parameters } =
         assimilation.analyse(plan, outputs, progress)?;
     Ok(Imputation {
         estimate,
@@ -157,6 +161,7 @@ pub(crate) fn carry_out(
         noise: Some(noise),
         unlike,
         rejected,
+        parameters,
     })
 }
 
@@ -190,7 +195,7 @@ fn guided_draws(
         draws::fill(&mut guide, part, (first, options.keep_draws), &report)
     }))?;
     let (failed_intervals, retried_draws) = guide.troubles();
-    let (failed_draws, plan, expected, noise, unlike, rejected) = Default::default();
+    let (failed_draws, plan, expected, noise, unlike, rejected, parameters) = Default::default();
     Ok(Imputation {
         estimate,
         failed_intervals,
@@ -201,5 +206,6 @@ fn guided_draws(
         noise,
         unlike,
         rejected,
+        parameters,
     })
 }

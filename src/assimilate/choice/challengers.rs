@@ -1,6 +1,7 @@
 //! The methods that may challenge kriging, and when each is worth a try.
 
 use anyhow::Result;
+use itertools::izip;
 
 use super::contest::{Contest, TRIAL_SHARE};
 use super::folds::Gaps;
@@ -10,7 +11,8 @@ use crate::assimilate::knowledge::Knowledge;
 use crate::assimilate::linear::root_mean_square;
 use crate::assimilate::method::{free_length, own_statistics};
 use crate::assimilate::windows::Windows;
-use crate::assimilate::{Background, Blend, Effort, Estimator, Method, Run, Scope, network};
+use crate::assimilate::{Blend, Effort, Estimator, Method, Model, Run, Scope, network, variational};
+use crate::pde::Per;
 
 /// A record's own EOFs need this many frames, and this share of their points.
 const OWN_EOFS: (usize, f64) = (16, 0.1);
@@ -19,6 +21,8 @@ const NETWORK_VALUES: usize = 20_000;
 /// And the best error so far must be at least this share of the kriging's that it would correct: the
 /// second if that is an equation's or another kriging's.
 const WITHIN_REACH: [f64; 2] = [0.4, 0.7];
+/// A fit that finds less than this many times kriging's noise has no error of the equation to explain.
+const NOISE_ALONE: f64 = 1.3;
 
 impl Contest<'_> {
     pub fn try_own_eofs(&mut self) -> Result<()> {
@@ -68,6 +72,23 @@ impl Contest<'_> {
         trial.transpose().map_or(Ok(()), |trial| self.enter(trial))
     }
 
+    fn learn_parameters(&mut self, blend: &Blend) -> Result<()> {
+        let knowledge = self.judge.knowledge;
+        let model = knowledge.past_model.as_ref().or(knowledge.model.as_ref());
+        let is_like = self.judge.is_like_history;
+        let is_taught = |own: &&Model| own.law.parameters().any(|own| is_like || own.1.per != Per::Sample);
+        let (Some(model), Some(_), Some(spare)) = (model.filter(is_taught), &knowledge.history, self.spare()) else {
+            return Ok(());
+        };
+        self.chooser.progress.update("learning parameters", 0.0);
+        let effort = Effort::new(0, self.chooser.seed).limited(1.0, self.chooser.after(TRIAL_SHARE * spare));
+        match variational::learn(knowledge, model, (blend, is_like), &effort) {
+            Ok(beliefs) => self.beliefs = beliefs,
+            Err(cause) => self.chooser.progress.note(&format!("the history shows nothing of the parameters: {cause:#}")),
+        }
+        knowledge.gpu.health()
+    }
+
     pub fn try_variational(&mut self) -> Result<()> {
         let (knowledge, blend) = (self.judge.knowledge, self.champions[0].estimator.blend.clone());
         if knowledge.model.is_none() || self.spare().is_none() {
@@ -75,25 +96,32 @@ impl Contest<'_> {
         }
         let given = self.chooser.noise.map_or(vec![0.0; blend.noise.len()], <[f64]>::to_vec);
         let trusts_history = self.judge.trusts_twins();
-        let with = |model_error: f64| {
-            let bands = if trusts_history && model_error == 0.0 {
-                0
-            } else {
-                Background::band_count(given.len())
-            };
-            Estimator {
-                noise: given.clone(),
-                gains: vec![1.0; bands],
-                ..Estimator::new(Method::Variational { model_error }, &blend)
-            }
+        let blend = match self.judge.is_like_history && knowledge.history.as_ref().is_some_and(|own| !own.is_record) {
+            true => knowledge.statistics.for_first_frames(&blend),
+            false => blend,
         };
+        self.learn_parameters(&blend)?;
+        let beliefs = self.beliefs.clone();
         let known = knowledge
             .model_error(&self.chooser.effort(0.1))?
             .filter(|_| self.judge.is_like_history);
+        // On an attractor, small scales follow from the large ones, which no Gaussian knows.
+        let is_on_attractor = known.is_some_and(|own| own.is_unstable) && trusts_history && knowledge.is_steady();
+        let with = |model_error: f64| Estimator {
+            noise: given.clone(),
+            gains: if trusts_history && model_error == 0.0 { Vec::new() } else { vec![1.0] },
+            spin_up: if is_on_attractor && model_error == 0.0 { usize::MAX } else { 0 },
+            beliefs: beliefs.clone(),
+            ..Estimator::new(Method::Variational { model_error }, &blend)
+        };
         let before = self.champion().misfit();
         // A strong constraint cannot do better than the equation does on the history.
-        if known.is_none_or(|own| own.overall < before) {
-            self.challenge(with(0.0))?;
+        let mut is_noise_alone = false;
+        if let Some(trial) = known.is_none_or(|own| own.overall < before).then(|| self.trial(with(0.0))).flatten() {
+            is_noise_alone = trial.as_ref().is_ok_and(|trial| {
+                izip!(&trial.estimator.noise, &blend.noise).all(|(ours, theirs)| *ours < NOISE_ALONE * theirs)
+            });
+            self.enter(trial)?;
         }
         // Where the strong constraint predicts readings about as well as the noise lets it, it is
         // enough.
@@ -102,7 +130,7 @@ impl Contest<'_> {
         let error = match known {
             Some(own) if own.overall < 0.3 * champion.misfit() => return Ok(()),
             Some(own) => 1.5 * root_mean_square(&own.steps),
-            None if is_strong && champion.misfit() < 0.25 * before => return Ok(()),
+            None if is_noise_alone || (is_strong && champion.misfit() < 0.25 * before) => return Ok(()),
             None => champion.misfit() / frames.sqrt(),
         };
         self.challenge(with(error))

@@ -7,7 +7,7 @@ use super::Chooser;
 use super::judge::{self, Judge, Trial};
 use super::neighbourhoods::SETTLED;
 use crate::assimilate::linear::root_mean_square;
-use crate::assimilate::{Choice, Effort, Estimator, Method, Screen};
+use crate::assimilate::{Belief, Choice, Effort, Estimator, Method, Run, Screen};
 
 /// The fewest and most members, and the values in all of them that set how many.
 const MEMBERS: [usize; 2] = [3, 31];
@@ -24,6 +24,8 @@ pub(super) struct Contest<'a> {
     pub champions: Vec<Trial>,
     /// Each method's error at the held-out readings.
     pub scores: Vec<(String, f64)>,
+    /// What the history has shown of the equation's parameters, if anything.
+    pub beliefs: Vec<Belief>,
 }
 
 impl Contest<'_> {
@@ -55,8 +57,9 @@ impl Contest<'_> {
             .map_or(0, |own| own.0.runs.len());
         let checks = if members > 0 { self.judge.folds.runs.len() + twins } else { 0 };
         let share = self.chooser.count.div_ceil(self.judge.knowledge.gpu.ranks().count());
-        let ensembles =
-            (checks + share.max(1)) as f64 * (1.0 + trial.member_cost() * members as f64);
+        let Run { readings, held_out, .. } = &self.judge.folds.runs[0];
+        let each = 1.0 + trial.ensemble_cost(readings.len() + held_out.len(), members);
+        let ensembles = (checks + share.max(1)) as f64 * each;
         trial.seconds * (ensembles + (twins * usize::from(members > 0)) as f64)
     }
 
@@ -110,9 +113,13 @@ impl Contest<'_> {
         Ok(())
     }
 
+    /// That of `estimator`, if there is time and room for a better method.
+    pub fn trial(&self, estimator: Estimator) -> Option<Result<Trial>> {
+        Some(self.judge.on_readings(estimator, self.chooser.after(TRIAL_SHARE * self.spare()?)))
+    }
+
     pub fn challenge(&mut self, estimator: Estimator) -> Result<()> {
-        let Some(spare) = self.spare() else { return Ok(()) };
-        self.enter(self.judge.on_readings(estimator, self.chooser.after(TRIAL_SHARE * spare)))
+        self.trial(estimator).map_or(Ok(()), |trial| self.enter(trial))
     }
 
     pub fn conclude(mut self, screen: Option<Screen>, is_unlike: bool) -> Result<Choice> {
@@ -142,8 +149,12 @@ impl Contest<'_> {
             Some(own) => own.error_of_twins,
             None => has_twins.then(|| judge.twin_score(trial)).flatten().map(|own| own.relative_l2),
         };
+        let mut estimator = trial.estimator.clone();
+        if estimator.beliefs.is_empty() {
+            estimator.beliefs.clone_from(&self.beliefs);
+        }
         Ok(Choice {
-            estimator: trial.estimator.clone(),
+            estimator,
             screen,
             members,
             patience,

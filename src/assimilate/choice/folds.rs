@@ -121,7 +121,7 @@ fn fold(space: &Space, run: &Run, part: usize, effort: &Effort) -> (Run, Gaps) {
         open.iter().zip(&held).filter(move |(_, own)| **own == is_held).map(|(own, _)| **own)
     };
     let readings = side(false).chain(fixed.into_iter().copied()).collect();
-    (Run { times: run.times.clone(), readings, held_out: side(true).collect() }, gaps)
+    (Run { readings, held_out: side(true).collect(), ..run.clone() }, gaps)
 }
 
 /// Runs with some readings held out, and how many independent tests those are.

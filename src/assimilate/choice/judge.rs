@@ -10,7 +10,7 @@ use super::folds::Folds;
 use super::twins::Twins;
 use crate::assimilate::knowledge::Knowledge;
 use crate::assimilate::linear::{quantile, root_mean_square};
-use crate::assimilate::{Effort, Ensemble, Estimator, Method, Observation, Run, Space};
+use crate::assimilate::{Belief, Effort, Ensemble, Estimator, Method, Observation, Run, Space, variational};
 use crate::data::Reading;
 
 /// The readings decide between two methods if their errors differ by this many standard errors, and
@@ -69,12 +69,13 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    /// About what a member costs beside the analysis. Kriging's members share all but its iterations.
-    pub fn member_cost(&self) -> f64 {
+    /// About what so many `members` cost beside the analysis of a run with so many `readings`.
+    /// Kriging's share all but its iterations.
+    pub fn ensemble_cost(&self, readings: usize, members: usize) -> f64 {
         match self.estimator.method {
-            Method::Local { .. } => 0.02,
-            Method::Variational { .. } => 0.3,
-            _ => (0.06 + 1.6 * self.spent).min(0.3),
+            Method::Local { .. } => 0.02 * members as f64,
+            Method::Variational { .. } => variational::ensemble_cost(readings, members),
+            _ => (0.06 + 1.6 * self.spent).min(0.3) * members as f64,
         }
     }
 
@@ -216,6 +217,10 @@ impl Judge<'_> {
             return ratio < 1.0;
         }
         let [ours, theirs] = [challenger, champion].map(|own| own.estimator.method.uses_equation());
+        // Nothing else gives the parameters that the readings must show.
+        if ours && !theirs && !challenger.estimator.beliefs.iter().all(Belief::is_settled) {
+            return true;
+        }
         // Only an equation carries readings beyond one window, which no twin can show.
         let is_long = self
             .twins

@@ -103,7 +103,7 @@ impl Chooser<'_> {
         judge.is_like_history = !is_unlike;
 
         let mut contest =
-            Contest { chooser: self, judge, champions: Vec::new(), scores: Vec::new() };
+            Contest { chooser: self, judge, champions: Vec::new(), scores: Vec::new(), beliefs: Vec::new() };
         contest.enter(Ok(kriging))?;
         for &scope in &scopes[1..] {
             let blend = screening::fit(knowledge, scope, &runs, self.noise, &self.effort(0.1));
@@ -114,16 +114,22 @@ impl Chooser<'_> {
                 .note("there is time only for kriging; more --minutes may give a better result");
         }
         contest.try_own_eofs()?;
+        // The local fit cannot use such an equation, so it must beat a method that does.
+        let is_open = knowledge.model.as_ref().is_some_and(|own| !own.is_closed());
+        let known = contest.spare().map(|_| knowledge.model_error(&self.effort(0.1))).transpose()?.flatten();
+        let is_first = is_open || known.is_some_and(|own| own.is_unstable && !own.is_stiff);
+        if is_first {
+            contest.try_variational()?;
+        }
         contest.try_local_fit()?;
         // Through a stiff equation, 4D-Var is the dearer of the last two.
-        if contest.spare().is_some()
-            && knowledge.model_error(&self.effort(0.1))?.is_some_and(|own| own.is_stiff)
-        {
-            contest.try_network(&runs)?;
+        let is_last = known.is_some_and(|own| own.is_stiff);
+        if !is_first && !is_last {
             contest.try_variational()?;
-        } else {
+        }
+        contest.try_network(&runs)?;
+        if is_last {
             contest.try_variational()?;
-            contest.try_network(&runs)?;
         }
         contest.conclude(Some(screen).filter(|_| !is_clean || count < self.count), is_unlike)
     }

@@ -57,6 +57,7 @@ impl Judge<'_> {
         let known = known.filter(|own| {
             own.overall < error
                 && !own.is_stiff
+                && !own.is_unstable
                 && own.solver_steps * knowledge.space.size() <= DEAREST
         });
         Ok(match known {

@@ -6,7 +6,7 @@ use itertools::{Itertools, izip};
 use crate::assimilate::knowledge::{History, Knowledge};
 use crate::assimilate::linear::normal;
 use crate::assimilate::windows::Windows;
-use crate::assimilate::{Effort, Ensemble, Observation, Run};
+use crate::assimilate::{Effort, Ensemble, Input, Observation, Run};
 use crate::data::Reading;
 
 /// The values of all twins, and the fewest and most of them.
@@ -44,7 +44,9 @@ impl Twins {
                 let values = Observation::new(&knowledge.space, &times, &moved).read(&truth, 0);
                 izip!(moved, values).map(|(own, value)| Reading { value, ..own }).collect()
             });
-            (Run { times, readings, held_out }, truth)
+            let shape = [times.len(), knowledge.space.fields];
+            let inputs = pattern.inputs.iter().map(|own| Input::of_trajectory(own.field, &truth, shape));
+            (Run { inputs: inputs.collect(), times, readings, held_out }, truth)
         };
         let (runs, truths) = patterns.iter().cycle().take(count).enumerate().map(twin).unzip();
         Self {

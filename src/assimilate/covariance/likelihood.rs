@@ -25,6 +25,9 @@ const EVALUATIONS: usize = 80;
 const LEAST_NOISE: f64 = 1e-3;
 /// The prior's widths for the logarithms of amplitudes, lengths and noise, and for growth.
 const WIDTHS: [f64; 4] = [1.0, 2.0, 1.5, 0.5];
+/// What other terms must add to the logarithm of the likelihood, to join those of the history's own
+/// trajectories.
+const OTHER_TERMS: f64 = 5.0;
 
 /// Which of the history's structures a blend has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,19 +153,24 @@ impl Blend {
         let floors = sizes.iter().map(|size| LEAST_NOISE * size.max(1e-5)).collect_vec();
         let blocks = blocks(&windows[..enough], &all, effort);
         let (blend, cost) = start.fitted(&blocks, noise, &floors, effort);
-        if scope != Scope::Frames || statistics.frames() == 0 {
-            return blend;
-        }
-        // Beside a history's patterns, a few stations can mistake chance for smoothness. So the
-        // smooth terms must pay for their parameters, by Schwarz's criterion.
-        let is_rough = |term: &&Term| !matches!(term.kernels[0], Kernel::Matern | Kernel::Gaussian);
-        let rough =
-            Self { terms: start.terms.iter().filter(is_rough).cloned().collect(), ..start.clone() };
-        let readings = blocks.iter().map(|block| block.chosen.len()).sum::<usize>() as f64;
-        let price =
-            0.5 * readings.ln() * (start.parameters().len() - rough.parameters().len()) as f64;
-        let (rough, rough_cost) = rough.fitted(&blocks, noise, &floors, effort);
-        if cost + price < rough_cost { blend } else { rough }
+        let only = |is_kept: fn(&&Term) -> bool| {
+            Self { terms: start.terms.iter().filter(is_kept).cloned().collect(), ..start.clone() }
+        };
+        let (simpler, price) = match scope {
+            // A faint term costs the likelihood little, but blurs what the history knows exactly.
+            Scope::Trajectories if start.is_windowed() => (only(|term| term.is_windowed()), OTHER_TERMS),
+            // Beside a history's patterns, a few stations can mistake chance for smoothness. So the
+            // smooth terms must pay for their parameters, by Schwarz's criterion.
+            Scope::Frames if statistics.frames() > 0 => {
+                let rough = only(|term| !matches!(term.kernels[0], Kernel::Matern | Kernel::Gaussian));
+                let readings = blocks.iter().map(|block| block.chosen.len()).sum::<usize>() as f64;
+                let more = start.parameters().len() - rough.parameters().len();
+                (rough, 0.5 * readings.ln() * more as f64)
+            }
+            _ => return blend,
+        };
+        let (simpler, simpler_cost) = simpler.fitted(&blocks, noise, &floors, effort);
+        if cost + price < simpler_cost { blend } else { simpler }
     }
 
     /// The most probable blend near this one, and its cost. No noise is below its field's floor.
@@ -182,7 +190,8 @@ impl Blend {
         };
         let (centre, widths): (Vec<f64>, Vec<f64>) = self.parameters().into_iter().unzip();
         let (centre, widths) = (Array1::from(centre), Array1::from(widths));
-        let mut descent = Lbfgs::new(centre.clone(), Array1::ones(centre.len()), 1.5);
+        let ones = Array1::ones(centre.len());
+        let mut descent = Lbfgs::new(centre.clone(), ones.clone(), ones * 1.5);
         for evaluation in 0.. {
             if descent.has_settled(0.5) || !effort.allows(evaluation / 3, EVALUATIONS / 3) {
                 break;

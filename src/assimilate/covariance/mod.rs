@@ -93,6 +93,10 @@ impl Term {
         self.amplitudes[field % self.amplitudes.len()]
     }
 
+    fn is_windowed(&self) -> bool {
+        matches!(self.structure, Structure::Trajectories | Structure::Spectrum)
+    }
+
     /// Its lengths along x, y, z and t.
     fn all_lengths(&self) -> [f64; 4] {
         let (&time, space) = self.lengths.split_last().unwrap_or((&1.0, &[]));
@@ -132,9 +136,7 @@ pub struct Blend {
 impl Blend {
     /// Whether it holds only for windows that are as long as the history's trajectories.
     pub(super) fn is_windowed(&self) -> bool {
-        let is_of_windows =
-            |term: &Term| matches!(term.structure, Structure::Trajectories | Structure::Spectrum);
-        self.terms.iter().any(is_of_windows)
+        self.terms.iter().any(Term::is_windowed)
     }
 
     /// From -1/2 at the first frame to 1/2.
@@ -148,8 +150,7 @@ impl Blend {
             let size = statistics.size(term.structure) * (0.5 * term.growth.abs()).exp();
             let is_heard = |field: usize| size * term.amplitude(field) > 0.1 * self.noise[field];
             // These also say which mean the blend is about.
-            matches!(term.structure, Structure::Trajectories | Structure::Spectrum)
-                || (0..self.noise.len()).any(is_heard)
+            term.is_windowed() || (0..self.noise.len()).any(is_heard)
         };
         Self {
             terms: self.terms.iter().filter(|term| matters(term)).cloned().collect(),

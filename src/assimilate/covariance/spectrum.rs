@@ -17,6 +17,8 @@ const MOST_ENTRIES: usize = 1 << 25;
 const MOST_ROOTS: usize = 12 << 20;
 /// A column of L with less than this share of the first one's variance is rounding.
 const NEGLIGIBLE: f64 = 1e-10;
+/// A mode with less than this share of the mean variance has little say in how stationary frames are.
+const FAINT: f64 = 1e-3;
 
 pub(super) struct Spectrum {
     torus: Torus,
@@ -61,6 +63,25 @@ pub(in crate::assimilate) fn power_spectrum(space: &Space, frames: &[f64]) -> Ar
         izip!(sums, own).for_each(|(sum, value)| *sum += f64::from(value.norm_sqr()));
     }
     power / (frames.len() / space.size()).max(1) as f64
+}
+
+/// The weight that the covariance of some `frames` should give to their spectrum, beside their own
+/// EOFs. It is the share of the correlations between Fourier modes that chance explains (Ledoit and
+/// Wolf's shrinkage).
+pub(super) fn stationary_share(space: &Space, frames: &[f64]) -> f64 {
+    let (power, count) = (power_spectrum(space, frames), frames.len() / space.size());
+    let faint = FAINT * power.mean().unwrap_or(0.0) + 1e-100;
+    let (planes, modes) = (coefficients(space, frames), power.nrows());
+    let white = Array2::from_shape_fn((count, 2 * power.len()), |(frame, at)| {
+        let (field, mode) = (at / 2 / modes, at / 2 % modes);
+        let own = planes[frame * space.fields + field][mode];
+        f64::from([own.re, own.im][at % 2]) / (power[[mode, field]] + faint).sqrt()
+    });
+    let (products, count) = (white.dot(&white.t()), count as f64);
+    let all = products.pow2().sum() / (count * count);
+    let by_chance = (products.diag().pow2().sum() / count - all) / (count - 1.0).max(1.0);
+    let between = all - (&power / (&power + faint)).pow2().sum();
+    if between > by_chance { by_chance / between } else { 1.0 }
 }
 
 /// The first `rank` columns `[row, rank]` of a pivoted Cholesky factor of the covariance of

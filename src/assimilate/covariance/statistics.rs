@@ -3,8 +3,8 @@
 use itertools::{Itertools, izip};
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
-use super::spectrum::Spectrum;
-use super::{Blend, Structure};
+use super::spectrum::{Spectrum, stationary_share};
+use super::{Blend, Structure, Term};
 use crate::assimilate::Space;
 use crate::assimilate::linear::{Eofs, root_mean_square, stacked};
 
@@ -12,6 +12,8 @@ use crate::assimilate::linear::{Eofs, root_mean_square, stacked};
 const MOST_PATTERNS: usize = 64;
 const PATTERN_FRAMES: usize = 256;
 const PATTERN_VALUES: usize = 1 << 22;
+/// The most values of the first frames that show how stationary those are.
+const TESTED_VALUES: usize = 1 << 18;
 /// The most EOFs of trajectories.
 const MOST_TRAJECTORIES: usize = 320;
 /// The share of the mean variance that every value keeps, however still the history was there.
@@ -30,6 +32,8 @@ pub struct Statistics {
     contrast: Array2<f64>,
     pub(super) deviations: Array1<f64>,
     pub(super) spectrum: Option<Spectrum>,
+    /// See [`stationary_share`]. It is of the first frames.
+    stationary_share: f64,
 }
 
 /// Each field's mean over the open values of each frame, at every value.
@@ -75,6 +79,7 @@ impl Statistics {
             contrast: none,
             deviations: Array1::ones(space.size()),
             spectrum: None,
+            stationary_share: 1.0,
         }
     }
 
@@ -135,11 +140,13 @@ impl Statistics {
         };
         let anomalies = trajectories - &mean;
         let spectrum = Spectrum::new(space, anomalies.view());
+        let firsts = anomalies.slice(s![..count.min(PATTERN_FRAMES).min((TESTED_VALUES / space.size()).max(8)), ..space.size()]);
+        let stationary_share = stationary_share(space, &firsts.iter().copied().collect_vec());
         let root = match count > MOST_TRAJECTORIES {
             true => Eofs::new(anomalies, MOST_TRAJECTORIES * 3 / 5, 1e-5).root(),
             false => anomalies / (count as f64).sqrt(),
         };
-        Self { mean, trajectories: as_columns(root), spectrum, ..of_frames }
+        Self { mean, trajectories: as_columns(root), spectrum, stationary_share, ..of_frames }
     }
 
     /// The frames of the history's trajectories.
@@ -174,8 +181,25 @@ impl Statistics {
         if blend.is_windowed() { self.mean.to_vec() } else { self.climate.to_vec().repeat(frames) }
     }
 
-    /// The covariance of the first frame under `blend`: a spectrum `[mode, field]`, and some patterns.
-    pub(in crate::assimilate) fn first_frame(&self, blend: &Blend) -> (Array2<f64>, Array2<f64>) {
+    /// The blend that suits the first frames of the history best, if `blend` has only its trajectories
+    /// and their spectrum. Kriging weighs the two by how the later frames behave, which an equation
+    /// knows better. Around ends or masks the spectrum is only rough, so `blend` stays.
+    pub(in crate::assimilate) fn for_first_frames(&self, blend: &Blend) -> Blend {
+        let (space, mut blend) = (&self.space, blend.clone());
+        let is_torus = space.torus().0 == space.points && !space.mask.contains(&true);
+        if is_torus && blend.terms.len() == 2 && blend.terms.iter().all(Term::is_windowed) {
+            let share = self.stationary_share;
+            for Term { structure, amplitudes, growth, .. } in &mut blend.terms {
+                let own = if *structure == Structure::Spectrum { share } else { 1.0 - share };
+                (amplitudes[0], *growth) = (own.sqrt(), 0.0);
+            }
+        }
+        blend
+    }
+
+    /// The mean of the first frame under `blend`, and its covariance: a spectrum `[mode, field]`, and
+    /// some patterns.
+    pub(in crate::assimilate) fn first_frame(&self, blend: &Blend) -> (Array1<f64>, Array2<f64>, Array2<f64>) {
         let (space, torus) = (&self.space, self.space.torus());
         let mut spectrum = Array2::zeros((torus.size(), space.fields));
         let mut patterns = vec![Array2::zeros((0, space.size()))];
@@ -200,6 +224,7 @@ impl Statistics {
                 }
             }
         }
-        (spectrum, stacked(&patterns))
+        let mean = self.background(blend, 1)[..space.size()].to_vec();
+        (mean.into(), spectrum, stacked(&patterns))
     }
 }

@@ -174,7 +174,7 @@ pub(super) fn analyse(
                 .collect()
         };
         let deviations = solved.flatten().map(deviation).collect();
-        anyhow::Ok(Ensemble { estimate, deviations })
+        anyhow::Ok(Ensemble { estimate, deviations, ..Default::default() })
     };
     let ensembles = izip!(runs, descents).enumerate().map(ensemble).try_collect()?;
     Ok((ensembles, shares.iter().map(|share| share * level).collect()))

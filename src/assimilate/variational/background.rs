@@ -4,7 +4,7 @@
 //! constraint those of the model's error in each later frame, and last one for each EOF.
 
 use itertools::{Itertools, izip};
-use ndarray::{Array1, Array2, Array3, Axis, s};
+use ndarray::{Array1, Array2, Array3, ArrayViewMut1, Axis, s};
 
 use crate::assimilate::Space;
 use crate::assimilate::covariance::{Blend, Statistics, from_modes, upload};
@@ -38,35 +38,44 @@ fn roots(gpu: &Gpu, variances: &Array3<f64>) -> Tensor {
 }
 
 impl Background {
-    /// That of `blend`. Each of the `model_errors` is the spectrum `[mode, field]` of a later frame's.
-    pub fn new(
+    /// That of the first frame under `blend`.
+    pub fn new(gpu: &Gpu, statistics: &Statistics, blend: &Blend) -> Self {
+        let (mean, spectrum, patterns) = statistics.first_frame(blend);
+        Self::of(gpu, &statistics.space, (&mean, spectrum), &patterns)
+    }
+
+    /// That of a frame with this `mean`, whose covariance is a `spectrum` `[mode, field]` and that of
+    /// some `patterns`.
+    pub(super) fn of(
         gpu: &Gpu,
-        statistics: &Statistics,
-        blend: &Blend,
-        model_errors: &[Array2<f64>],
+        space: &Space,
+        (mean, spectrum): (&Array1<f64>, Array2<f64>),
+        patterns: &Array2<f64>,
     ) -> Self {
-        let (space, (spectrum, patterns)) = (&statistics.space, statistics.first_frame(blend));
         let variance = spectrum.mean().unwrap_or(0.0);
         let eofs =
             (patterns.pow2().sum() > NEGLIGIBLE * variance * space.size() as f64).then(|| {
                 // With their opposites, the patterns are states whose covariance is theirs.
                 let scale = (patterns.nrows() as f64).sqrt();
-                let states = ndarray::concatenate![Axis(0), &patterns * scale, &patterns * -scale];
+                let states = ndarray::concatenate![Axis(0), patterns * scale, patterns * -scale];
                 Eofs::new(states, MOST_EOFS, 1e-6).root()
             });
-        let frames =
-            Vec::from_iter([&spectrum].into_iter().chain(model_errors).map(|own| own.view()));
-        let variances = ndarray::stack(Axis(0), &frames).expect("the spectra are alike");
+        let variances = spectrum.insert_axis(Axis(0));
         Self {
             space: space.clone(),
             roots: roots(gpu, &variances),
             variances,
             eofs: eofs.filter(|own| !own.is_empty()).map(|own| upload(gpu, &own)),
-            mean: upload(
-                gpu,
-                &Array1::from(statistics.background(blend, 1)).slice(s![..space.size()]).to_owned(),
-            ),
+            mean: upload(gpu, mean),
         }
+    }
+
+    /// The same with a model error of this `spectrum` `[mode, field]` in so many `later` frames.
+    pub fn with_errors(mut self, spectrum: &Array2<f64>, later: usize) -> Self {
+        for _ in 0..later {
+            self.variances.push(Axis(0), spectrum.view()).expect("the spectra are alike");
+        }
+        Self { roots: roots(self.mean.gpu(), &self.variances), ..self }
     }
 
     /// The length of a control.
@@ -100,19 +109,24 @@ impl Background {
     pub(super) fn bands(&self) -> Vec<usize> {
         let (torus, fields) = (self.space.torus(), self.space.fields);
         let band = |(frame, mode, field): (usize, usize, usize)| {
-            let cycles = izip!(torus.place(mode), torus.0)
-                .map(|(k, points)| k.min(points as isize - k) as f64 / points as f64);
-            let frequency = cycles.map(|own| own * own).sum::<f64>().sqrt();
-            let step =
-                ((0.72 / frequency).ln() / BAND_RATIO.ln()).min((WAVE_BANDS - 1) as f64) as usize;
+            let frequency = torus.cycles(mode).iter().map(|own| own * own).sum::<f64>().sqrt();
+            // The last is for the level alone.
+            let longest = WAVE_BANDS - 1 - usize::from(mode > 0);
+            let step = ((0.72 / frequency).ln() / BAND_RATIO.ln()).min(longest as f64) as usize;
             field + fields * if frame == 0 { step } else { WAVE_BANDS }
         };
         let of_modes = ndarray::indices(self.variances.dim()).into_iter().map(band);
-        of_modes.pad_using(self.size(), |_| Self::band_count(fields) - 1).collect()
+        of_modes.pad_using(self.size(), |_| self.band_count() - 1).collect()
     }
 
-    pub(in crate::assimilate) fn band_count(fields: usize) -> usize {
-        (WAVE_BANDS + 1) * fields + 1
+    pub(super) fn band_count(&self) -> usize {
+        (WAVE_BANDS + 1) * self.space.fields + 1
+    }
+
+    /// For each field, the bands of its first frame but for that of its level.
+    pub(super) fn families(&self) -> impl Iterator<Item = Vec<usize>> {
+        let fields = self.space.fields;
+        (0..fields).map(move |field| (field..).step_by(fields).take(WAVE_BANDS - 1).collect())
     }
 
     /// The same with each band's variance multiplied by its gain, if there are any.
@@ -123,13 +137,13 @@ impl Background {
         let eofs = self
             .eofs
             .as_ref()
-            .map(|own| own * gain(Self::band_count(self.space.fields) - 1).sqrt());
+            .map(|own| own * gain(self.band_count() - 1).sqrt());
         Self { roots: roots(self.mean.gpu(), &variances), variances, eofs, ..self.clone() }
     }
 
     /// Averages a rough estimate of the Hessian's diagonal over neighbouring modes, whose effect on
     /// the readings is much the same for each unit of their variance.
-    pub(super) fn smooth(&self, diagonal: &mut Array1<f64>) {
+    pub(super) fn smooth(&self, mut diagonal: ArrayViewMut1<'_, f64>) {
         let (torus, count) = (self.space.torus(), self.variances.len());
         let own = diagonal
             .slice(s![..count])
