@@ -22,8 +22,7 @@ PARTS = "selftest bench burn diffrax solvers default strict compiled sampling".s
 LIMIT_SECONDS = 900
 SYSTEMS = ["burgers", "shallow-water", "navier-stokes"]
 SOLVES = [
-    *(f"solve-{way}{name}" for name in ["kuramoto-sivashinsky", "vorticity"] for way in ["", "grad-"]),
-    "solve-bounded",
+    f"solve-{way}{name}" for name in ["kuramoto-sivashinsky", "vorticity"] for way in ["", "grad-"]
 ]
 
 PRODUCTS = [
@@ -79,7 +78,8 @@ def jobs(program: str, adapter: Any, burn: str | None) -> Iterator[tuple[str, li
     yield "default", script("torch_cases.py", "default", *operations)
     yield bench(*solves)
     yield "diffrax", script("diffrax_cases.py", program, *solves)
-    for solve in SOLVES:
+    # py-pde runs on processors alone.
+    for solve in [*SOLVES, *["solve-bounded"] * is_cpu]:
         yield bench(solve)
         yield "solvers", script("solver_cases.py", program, solve)
     if burn:

@@ -8,12 +8,12 @@ import json
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from importlib.metadata import version
 
 import exponax
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pde
 from timing import report, split
 
 Array = np.ndarray
@@ -79,6 +79,8 @@ def exponax_calls(name: str, u: Array, error: float, grad: bool) -> Iterator[Cal
 
 
 def py_pde_calls(name: str, u: Array, error: float) -> Iterator[Callable[[], object]]:
+    import pde
+
     _, length, span, *_ = PROBLEMS[name]
     grid = pde.CartesianGrid([[0, length]] * 2, u.shape[1])
     equation = pde.AllenCahnPDE(0.01, bc={"derivative": 0})
@@ -115,7 +117,7 @@ def time_case(program: str, case: str) -> None:
     ours = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     u, error = starts(name, int(runs), int(points)), ours["cases"][0]["relative_error"]
     if name == "bounded":
-        report(case, "py-pde", f"{pde.__version__} with numba", py_pde_calls(name, u, error))
+        report(case, "py-pde", f"{version('py-pde')} with numba", py_pde_calls(name, u, error))
     else:
         device = f"{exponax.__version__} on {jax.devices()[0].device_kind}"
         report(case, "exponax", device, exponax_calls(name, u, error, "-grad" in case))

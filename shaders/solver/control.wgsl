@@ -180,10 +180,12 @@ fn judge(before: Control) -> Control {
 }
 
 #if not replays
+fn jump_unless_laying(control: Control) -> Control { return jumped(control, params.lays == 0u); }
+
 fn log_step(before: Control) -> Control {
     var control = before;
     control.entry++;
-    if lane == 0u && member == 0u {
+    if lane == 0u && member == 0u && params.round_steps > 0u {
         let first = job * (params.round_steps + 1u);
         journal[first] = vec4(control.entry);
         journal[first + control.entry] = vec4(control.output, control.tick, control.ticks, control.variant);

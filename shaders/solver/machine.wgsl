@@ -2,8 +2,9 @@
 // adjoint are three programs, and each method of stepping is another way to write them.
 //
 // An instruction either goes over the job's grid once, or steers. A `crew` of workgroups shares a job.
-// A crew of one runs many instructions in a dispatch, with a barrier after each, so every job has its
-// own steps and fails alone. A larger crew has only the end of a dispatch to wait at, and runs one.
+// Sweeps come in waves, of which only the last has a cost and is waited for. A crew of one runs many
+// waves in a dispatch, with a barrier after each, so every job has its own steps and fails alone.
+// A larger crew has only the end of a dispatch to wait at, and runs one.
 // All that a job knows between instructions is in its slots and its Control, so it can stop at any.
 #include "prelude.wgsl"
 #include "pairs.wgsl"
@@ -26,8 +27,8 @@ struct Params {
     round: u32,
     round_steps: u32,
     logs: u32,
-    // Whether the adjoint must lay this round's trail again.
-    relays: u32,
+    // Whether it lays this round's trail. An adjoint does so where there was no room to keep it.
+    lays: u32,
     max_steps: u32,
     // If not zero, every interval takes this many equal steps, whatever their error.
     fixed_steps: u32,
@@ -120,10 +121,11 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             now.at = at;
             let kind = program[at];
 {{ choose(sweeps, 0, "@(now);") | indent(12, true) }}
-            spent += program[at + 2u];
+            let cost = program[at + 2u];
+            spent += cost;
             at += program[at + 1u];
-#if crew == 1
-            meet();
+#if crew == 1 and not lockstep
+            if cost > 0u { meet(); }
 #endif
         }
         control.next = at;

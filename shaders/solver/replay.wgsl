@@ -31,7 +31,7 @@ fn previous_step(control: Control) -> Control {
 // Goes to its operand and to the end of the round, unless the trail must be laid again.
 fn jump_unless_relaying(before: Control) -> Control {
     let steps = logged(before, 0u).x;
-    let skips = params.relays == 0u || steps == 0u;
+    let skips = params.lays == 0u || steps == 0u;
     var control = jumped(before, skips);
     control.entry = select(0u, steps, skips);
     return control;

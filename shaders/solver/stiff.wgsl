@@ -24,18 +24,20 @@ fn repeat_inner(control: Control) -> Control {
     return jumped(control, control.inner > 0u);
 }
 
-// Takes the first variant that is stable for this step, or shortens the step for the last. The
-// operands are how far each is stable along the negative real axis.
+// The operand is how far the method is stable along the negative real axis.
+fn limit_proposal(before: Control) -> Control {
+    var control = before;
+    control.proposal = min(control.proposal, f32(tables[operand(control, 0u)]) / max(f32(control.radius), 1e-20));
+    return control;
+}
+
+// Takes the first variant that is stable for this step. The operands are how far each is.
 fn choose_variant(before: Control) -> Control {
     var control = before;
     let reach = f32(control.h * control.radius);
     control.variant = 0u;
     while control.variant + 1u < operand_count(control) && f32(operand(control, control.variant)) < reach {
         control.variant++;
-    }
-    let share = f32(operand(control, control.variant)) / reach;
-    if share < 1.0 && params.fixed_steps == 0u {
-        control = with_ticks(control, u32(share * f32(control.ticks)));
     }
     return control;
 }

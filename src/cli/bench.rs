@@ -79,7 +79,11 @@ fn table(run: &Benchmarks, speedups: &[Option<f64>]) -> String {
         let line = format!(
             "{name:width$}{wall:11.3}{spread:7.0}%{device:11.3}{gflops:>10}{gbps:>9}{share:>12}{speedup:>10}"
         );
-        let remark = if case.fell_back_to_f32 { "  (fell back to f32)" } else { "" };
+        let remark = match case.relative_error {
+            _ if case.fell_back_to_f32 => "  (fell back to f32)".to_owned(),
+            Some(error) => format!("  (relative error {error:.1e})"),
+            None => String::new(),
+        };
         lines.push(format!("{}{remark}", line.trim_end()));
     }
     lines.join("\n")

@@ -71,8 +71,14 @@ impl Intervals {
     /// A solver of `law` on these intervals.
     pub fn solver(&self, law: &Law, max_steps: usize) -> Result<Solver> {
         let Deadline(deadline) = self.deadline;
-        let settings =
-            SolverSettings { rtol: 1e-6, atol: 1e-6, max_steps, deadline, ..Default::default() };
+        let settings = SolverSettings {
+            rtol: 1e-6,
+            atol: 1e-6,
+            max_steps,
+            deadline,
+            unrolls: false,
+            ..Default::default()
+        };
         Solver::new(self.states.gpu(), law, &self.grid, &settings)
     }
 

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::arguments::{Arguments, Layout};
-use super::machine::{Machine, Run, Task, Wanted, Workers};
+use super::machine::{Kept, Machine, Run, Task, Wanted, Workers};
 use super::space::{Discretised, Mesh, Transform, has_transform};
 use super::{Argument, Directions, Law, Role, Scheme, SolverSettings, Tableau};
 use crate::data::Grid;
@@ -129,7 +129,7 @@ impl Solver {
         let machine = Machine::new(
             gpu,
             Discretised::new(law, mesh, transform)?,
-            law.terms.len(),
+            law,
             (tableau, workers),
             settings,
         );
@@ -193,11 +193,11 @@ impl Solver {
         let (machine, outputs, records) =
             (&self.machine, times[0].len() - 1, self.records(states, times)?);
         let is_traced = records.is_traced();
-        let task = Task::Advance { logs: is_traced, lays_trail: is_traced };
+        let keeps = if is_traced { Kept::Trail } else { Kept::Nothing };
         let wanted = self.wanted(self.coefficients.is_traced(), |own| {
             self.arguments.0.get(&own).map(Tensor::is_traced)
         });
-        let mut most = machine.most_jobs(&task, outputs)?;
+        let mut most = machine.most_jobs(&machine.advance(is_traced), outputs)?;
         if is_traced {
             most = most.min(
                 machine
@@ -211,7 +211,7 @@ impl Solver {
                 machine,
                 &records.detach(),
                 [outputs, self.max_steps],
-                &task,
+                keeps,
                 &mut room,
             )?;
             let shape = records.shape().to_vec();
@@ -239,7 +239,7 @@ impl Solver {
             self.arguments.0.get(&own).map(|_| is_changed(own))
         });
         let (task, tangent) =
-            (Task::Advance { logs: true, lays_trail: false }, Task::Tangent(wanted));
+            (machine.advance(true), Task::Tangent(wanted));
         let (count, pairs) = (directions.count(), machine.most_jobs(&tangent, outputs)?);
         let (mut parts, mut tangents) = (Vec::new(), Vec::new());
         for jobs in batches(states.shape()[0], pairs.min(machine.most_jobs(&task, outputs)?)) {
@@ -247,7 +247,7 @@ impl Solver {
                 machine,
                 &records.slice(0, jobs.clone()),
                 [outputs, self.max_steps],
-                &task,
+                Kept::Steps,
                 &mut 0,
             )?;
             let mut changes = Vec::new();

@@ -28,6 +28,8 @@ const WIDTHS: [f64; 4] = [1.0, 2.0, 1.5, 0.5];
 /// What other terms must add to the logarithm of the likelihood, to join those of the history's own
 /// trajectories.
 const OTHER_TERMS: f64 = 5.0;
+/// The shares of their first guesses at which they are tested for that.
+const FAINT: [f64; 4] = [0.008, 0.03, 0.125, 0.5];
 
 /// Which of the history's structures a blend has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,7 +154,7 @@ impl Blend {
         let start = first_guess(statistics, scope, &sizes, span);
         let floors = sizes.iter().map(|size| LEAST_NOISE * size.max(1e-5)).collect_vec();
         let blocks = blocks(&windows[..enough], &all, effort);
-        let (blend, cost) = start.fitted(&blocks, noise, &floors, effort);
+        let fitted = |blend: &Self| blend.fitted(&blocks, noise, &floors, effort);
         let only = |is_kept: fn(&&Term) -> bool| {
             Self { terms: start.terms.iter().filter(is_kept).cloned().collect(), ..start.clone() }
         };
@@ -167,10 +169,37 @@ impl Blend {
                 let more = start.parameters().len() - rough.parameters().len();
                 (rough, 0.5 * readings.ln() * more as f64)
             }
-            _ => return blend,
+            _ => return fitted(&start).0,
         };
-        let (simpler, simpler_cost) = simpler.fitted(&blocks, noise, &floors, effort);
+        let (simpler, simpler_cost) = fitted(&simpler);
+        if scope == Scope::Trajectories && !simpler.would_gain(&start.terms[simpler.terms.len()..], &blocks) {
+            return simpler;
+        }
+        let (blend, cost) = fitted(&start);
         if cost + price < simpler_cost { blend } else { simpler }
+    }
+
+    /// Whether any of some `other` terms, made fainter, would raise the likelihood if it grew. This
+    /// score test costs a tenth of a fit with them.
+    fn would_gain(&self, others: &[Term], blocks: &[Block<'_>]) -> bool {
+        FAINT.into_iter().any(|share| {
+            let mut blend = Self { terms: [&self.terms, others].concat(), ..self.clone() };
+            let added = blend.terms[self.terms.len()..].iter_mut();
+            added.flat_map(|term| &mut term.amplitudes).for_each(|own| *own *= share);
+            let mut slopes = blend.cost(blocks).1.into_iter();
+            let gains = blend.terms.iter().map(|term| {
+                let own = slopes.by_ref().take(term.amplitudes.len() + term.lengths.len() + 1).collect_vec();
+                own[..term.amplitudes.len()].iter().any(|&own| own < -1.0)
+            });
+            gains.collect_vec()[self.terms.len()..].contains(&true)
+        })
+    }
+
+    /// Minus the logarithm of the likelihood, and its gradient in the parameters.
+    fn cost(&self, blocks: &[Block<'_>]) -> (f64, Array1<f64>) {
+        let parts: Vec<_> = blocks.par_iter().map(|block| block.cost(self)).collect();
+        let none = (0.0, Array1::zeros(self.parameters().len()));
+        parts.into_iter().fold(none, |sum, own| (sum.0 + own.0, sum.1 + own.1))
     }
 
     /// The most probable blend near this one, and its cost. No noise is below its field's floor.
@@ -197,11 +226,7 @@ impl Blend {
                 break;
             }
             let (blend, free) = blend_at(&descent.trial);
-            let parts: Vec<_> = blocks.par_iter().map(|block| block.cost(&blend)).collect();
-            let (mut cost, mut gradient) = (0.0, Array1::zeros(centre.len()));
-            for (own, slopes) in parts {
-                (cost, gradient) = (cost + own, gradient + slopes);
-            }
+            let (cost, mut gradient) = blend.cost(blocks);
             for (slope, free, level) in
                 izip!(gradient.iter_mut().skip(centre.len() - floors.len()), free, &blend.noise)
             {

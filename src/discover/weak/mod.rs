@@ -308,6 +308,7 @@ impl<'a> WeakForm<'a> {
                 atol: 5e-7,
                 max_steps,
                 deadline,
+                unrolls: false,
                 ..Default::default()
             };
             let firsts =

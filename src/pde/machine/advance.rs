@@ -16,7 +16,7 @@ impl Code<'_> {
         Stages::new(&step, standing, state).value(self, step.result)
     }
 
-    /// The Jacobian there times `change`.
+    /// The Jacobian there times `change`, without the part that an exponential method takes exactly.
     pub fn jacobian_times(
         &mut self,
         (standing, derivative): (&Standing, &Derivative),
@@ -24,8 +24,8 @@ impl Code<'_> {
         at: f64,
         change: &[Value],
     ) -> State {
-        let step = Step::of_slope(self.machine.system.transform.is_some(), at);
-        Stages::new(&step, standing, state).tangent(self, derivative, change, false)
+        let has_linear_part = self.machine.system.transform.is_some() && !self.machine.tableau.is_exponential();
+        Stages::new(&Step::of_slope(has_linear_part, at), standing, state).tangent(self, derivative, change, false)
     }
 
     /// Takes an `error` between two states into the control's.
@@ -83,11 +83,11 @@ impl Code<'_> {
         self.place(after);
     }
 
-    pub fn advance(&mut self, logs: bool, lays_trail: bool) {
+    pub fn advance(&mut self, logs: bool) {
         let machine = self.machine;
         let (standing, state, slope) =
             (self.standing(), self.first_state(false), self.kept_state());
-        let powers = (machine.steps.len() > 1).then(|| self.start_power_iteration());
+        let powers = machine.stays_stable.then(|| self.start_power_iteration());
         self.read_series(&standing.givens, false);
         if let Some(step) = machine.steps.first().filter(|own| own.slopes.is_none()) {
             // The linear part does not limit an exponential step.
@@ -101,9 +101,13 @@ impl Code<'_> {
         self.steer("start_steps", &[]);
 
         let next_step = self.here();
-        powers.iter().for_each(|own| self.iterate_powers(&standing, &state, own));
+        if let Some(vectors) = &powers {
+            self.iterate_powers(&standing, &state, vectors);
+            let reach = self.number(machine.steps[machine.steps.len() - 1].reach);
+            self.steer("limit_proposal", &[reach]);
+        }
         self.steer("propose", &[]);
-        if powers.is_some() {
+        if machine.steps.len() > 1 {
             self.steer(
                 "choose_variant",
                 &machine.steps.iter().map(|own| Number(own.reach as usize)).collect_vec(),
@@ -111,8 +115,11 @@ impl Code<'_> {
         }
         let accept = |code: &mut Self, result: &[Value], last_slope: Option<State>| {
             code.jump("judge", next_step);
-            if lays_trail {
+            if logs {
+                let after = code.label();
+                code.jump("jump_unless_laying", after);
                 code.use_trail("write_trail", &state);
+                code.place(after);
             }
             code.copy(&state, result);
             last_slope.iter().for_each(|own| code.copy(&slope, own));

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::code::{Code, Form, Instruction, Operand, Value};
 use super::{Machine, Task};
-use crate::gpu::Shader;
+use crate::gpu::{Shader, Tiling};
 use crate::tensor::{DType, Tensor};
 
 /// A program on the device.
@@ -84,29 +84,35 @@ impl Code<'_> {
         Places { slots, count, kept, starts }
     }
 
-    fn words(&self, Places { slots, starts, .. }: &Places, kinds: &[&str]) -> Vec<u32> {
+    /// The words, and the cost of the dearest wave.
+    fn words(&self, Places { slots, starts, .. }: &Places, kinds: &[&str]) -> (Vec<u32>, usize) {
         let word = |operand: &Operand| match *operand {
             Operand::Number(number) => number,
             Operand::Slot(value) => slots[&value],
             Operand::Jump(label) => starts[self.labels[label.0]],
             Operand::Data(place) => starts[starts.len() - 1] + place,
         };
-        let words = self.instructions.iter().filter(|own| !own.is_idle(slots)).flat_map(|own| {
+        let running = self.instructions.iter().filter(|own| !own.is_idle(slots)).collect_vec();
+        let costs = self.wave_costs(&running, slots);
+        let words = running.iter().zip(&costs).flat_map(|(own, &cost)| {
             let kind = kinds.iter().position(|kind| *kind == own.kind).expect("it is among them");
-            [kind, 3 + own.operands.len(), own.cost]
-                .into_iter()
-                .chain(own.operands.iter().map(word))
+            [kind, 3 + own.operands.len(), cost].into_iter().chain(own.operands.iter().map(word))
         });
-        words.map(|own| own as u32).chain(self.data.iter().copied()).collect()
+        let words = words.map(|own| own as u32).chain(self.data.iter().copied()).collect();
+        (words, costs.into_iter().fold(0, usize::max))
     }
 
-    pub fn finish(self, task: &Task) -> Result<Program> {
+    pub fn finish(mut self, task: &Task) -> Result<Program> {
         let Machine { gpu, system, record, settings, workers, .. } = self.machine;
+        let sorts = workers.crew > 1 && gpu.tiling() == Tiling::Workgroup;
+        if sorts {
+            self.sort_into_waves();
+        }
         let (mesh, dtype, state_size, places) =
             (&system.mesh, settings.dtype, self.machine.state_size(), self.places());
         let all = self.instructions.iter().map(|own| &*own.kind).sorted().dedup();
         let sweeps = all.filter(|own| !self.steering.contains(own)).collect_vec();
-        let words =
+        let (words, dearest) =
             self.words(&places, &sweeps.iter().chain(&self.steering).copied().collect_vec());
         let (resident, held) = self.resident(&places).unzip();
         // An odd number of cache lines keeps the slots from competing for the same ones.
@@ -121,7 +127,7 @@ impl Code<'_> {
         let (has_pairs, banks) =
             (self.machine.has_pairs(), places.count.div_ceil(bank_slots.max(1)));
         let others =
-            if *task == (Task::Advance { logs: false, lays_trail: false }) { 5 } else { 7 };
+            if *task == (Task::Advance { logs: false }) { 5 } else { 7 };
         ensure!(
             bank_slots > 0
                 && others + banks + usize::from(has_pairs) * (banks + 1) <= gpu.max_buffers()
@@ -175,7 +181,7 @@ impl Code<'_> {
             tables: Tensor::from_f64(gpu, &[self.tables.len()], dtype, &self.tables),
             bank_size: bank_slots * slot_size,
             has_sums: !self.summed.is_empty(),
-            dearest: self.instructions.iter().map(|own| own.cost).max().unwrap_or(0),
+            dearest,
             banks,
         })
     }

@@ -15,6 +15,7 @@ mod resident;
 mod rounds;
 mod schedule;
 mod stages;
+mod waves;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -24,12 +25,12 @@ use anyhow::Result;
 
 use super::space::Discretised;
 use super::time::Step;
-use super::{Argument, SolverSettings, Tableau};
+use super::{Argument, Law, Parameter, Per, SolverSettings, Tableau};
 use crate::gpu::{Gpu, Tiling};
 use code::Code;
 use encoding::Program;
 pub(super) use record::Record;
-pub(super) use rounds::Run;
+pub(super) use rounds::{Kept, Run};
 
 /// A grid of more cells than this is shared by several workgroups, on a CPU adapter and on a GPU.
 const MOST_CELLS_ALONE: [usize; 2] = [100_000, 1 << 14];
@@ -43,10 +44,9 @@ pub(super) struct Wanted {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Task {
-    /// It may log its steps, and it may also lay the trail of their states.
+    /// It may be able to log its steps, and to lay the trail of their states.
     Advance {
         logs: bool,
-        lays_trail: bool,
     },
     Tangent(Wanted),
     /// It may have to lay trails again.
@@ -86,6 +86,8 @@ pub(super) struct Machine {
     pub settings: SolverSettings,
     pub tableau: &'static Tableau,
     steps: Vec<Step>,
+    /// Whether steps are held within their `reach`, by an estimate of the spectral radius.
+    stays_stable: bool,
     workers: Workers,
     programs: RefCell<HashMap<Task, Rc<Program>>>,
 }
@@ -94,13 +96,18 @@ impl Machine {
     pub fn new(
         gpu: &Gpu,
         system: Discretised,
-        terms: usize,
+        law: &Law,
         (tableau, workers): (&'static Tableau, Workers),
         settings: &SolverSettings,
     ) -> Self {
+        // Error control alone keeps the shortest waves at the edge of stability. They are then as small
+        // as the tolerance, but their derivatives in a parameter are not. Exponential steps are exact
+        // in a linear term, unless a map multiplies it.
+        let is_sensitive = |(_, own): (_, &Parameter)| own.per == Per::Point || !tableau.is_exponential();
         Self {
             gpu: gpu.clone(),
-            record: Record::new(&system, terms),
+            stays_stable: !tableau.stages.is_empty() || (tableau.reach > 0.0 && law.parameters().any(is_sensitive)),
+            record: Record::new(&system, law.terms.len()),
             steps: Step::variants(tableau, system.transform.is_some()),
             settings: settings.clone(),
             programs: RefCell::default(),
@@ -115,17 +122,23 @@ impl Machine {
         self.system.transform.as_ref().map_or(self.system.mesh.cells(), |own| 2 * own.modes())
     }
 
+    /// One program serves with and without a log, which saves compiling a second. A large grid may need
+    /// the log's bindings for its scratch.
+    pub fn advance(&self, needs_log: bool) -> Task {
+        Task::Advance { logs: needs_log || (self.workers.crew == 1 && !self.tableau.is_implicit()) }
+    }
+
     fn program(&self, task: &Task) -> Result<Rc<Program>> {
         if let Some(known) = self.programs.borrow().get(task) {
             return Ok(known.clone());
         }
         let mut code = Code::new(self);
         anyhow::ensure!(
-            !self.tableau.is_implicit() || matches!(task, Task::Advance { logs: false, .. }),
+            !self.tableau.is_implicit() || matches!(task, Task::Advance { logs: false }),
             "derivatives need a solver that is not implicit"
         );
         match task {
-            &Task::Advance { logs, lays_trail } => code.advance(logs, lays_trail),
+            &Task::Advance { logs } => code.advance(logs),
             Task::Tangent(wanted) => code.tangent(wanted),
             Task::Adjoint { wanted, relays } => code.adjoint(wanted, *relays),
         }

@@ -14,7 +14,7 @@ const MOST_CHUNKS: usize = 8;
 /// FXC, for points, and for spectra, which gain the most.
 const MOST_OPERATIONS: [usize; 3] = [2_500, 10_000, 40_000];
 /// The steering instructions after which the next always follows.
-const GO_ON: [&str; 5] = ["measure", "weigh_error", "start_steps", "log_step", "choose_variant"];
+const GO_ON: [&str; 7] = ["measure", "limit_proposal", "update_radius", "weigh_error", "start_steps", "log_step", "choose_variant"];
 
 impl Code<'_> {
     /// The words that a pass over strips takes from the invocation's own, and from others'.

@@ -86,6 +86,9 @@ impl<'a> Session<'a> {
             .bind("controls", &controls)
             .bind("given", given)
             .bind("results", results)
+            // A round may bind its own.
+            .bind("journal", &given.empty_as(&[4]))
+            .bind("trail", &given.empty_as(&[4]))
             .set("jobs", jobs)
             .set("budget", budget)
             .set("scratch_size", program.bank_size)
@@ -108,13 +111,13 @@ impl<'a> Session<'a> {
     fn round(&mut self, round: Option<&Round>, is_timed: bool) -> Result<Vec<Control>> {
         let (Machine { gpu, settings, workers, .. }, mut launch) =
             (self.machine, self.launch.clone());
-        if let Some(Round { journal, trail, relays }) = round {
+        if let Some(Round { journal, trail, lays }) = round {
             launch = launch
                 .bind("journal", journal)
                 .bind_some("trail", trail.as_ref())
                 .set("logs", journal.shape()[0])
                 .set("round_steps", journal.shape()[1] - 1)
-                .set("relays", usize::from(*relays));
+                .set("lays", usize::from(*lays));
         }
         let launch = launch.set("round", self.rounds);
         self.rounds += 1;
@@ -140,9 +143,9 @@ impl<'a> Session<'a> {
 struct Round {
     /// `[job, 1 + step, 4]`
     journal: Tensor,
-    /// `[job, step, state]`, with only one step if it `relays`.
+    /// `[job, step, state]`. Between programs it has only one step, if the next one `lays` the rest.
     trail: Option<Tensor>,
-    relays: bool,
+    lays: bool,
 }
 
 impl Machine {
@@ -181,6 +184,14 @@ impl Machine {
     }
 }
 
+/// What a run keeps for derivatives: the sizes of its steps for tangents, and the trail too for a gradient.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kept {
+    Nothing,
+    Steps,
+    Trail,
+}
+
 /// One batch of jobs, solved.
 pub struct Run {
     machine: Rc<Machine>,
@@ -197,30 +208,28 @@ impl Run {
         machine: &Rc<Machine>,
         records: &Tensor,
         [outputs, max_steps]: [usize; 2],
-        task: &Task,
+        keeps: Kept,
         room: &mut usize,
     ) -> Result<(Solution, Self)> {
-        let &Task::Advance { logs, lays_trail } = task else {
-            unreachable!("the task is to advance")
-        };
+        let (logs, lays) = (keeps != Kept::Nothing, keeps == Kept::Trail);
         let (jobs, steps, record) =
             (records.shape()[0], machine.round_steps(outputs), &machine.record);
         let states = records.full_as(&[jobs, outputs, record.points * record.fields], 0.0);
         let mut session =
-            Session::new(machine, &*machine.program(task)?, [records, &states], outputs, &[]);
+            Session::new(machine, &*machine.program(&machine.advance(logs))?, [records, &states], outputs, &[]);
         session.launch = session.launch.set("max_steps", max_steps);
         let mut rounds = Vec::new();
         let controls = loop {
             let mut round = logs.then(|| Round {
                 journal: Tensor::full(&machine.gpu, &[jobs, 1 + steps, 4], DType::F32, 0.0),
-                trail: lays_trail.then(|| records.empty_as(&[jobs, steps, machine.trail_size()])),
-                relays: false,
+                trail: lays.then(|| records.empty_as(&[jobs, steps, machine.trail_size()])),
+                lays,
             });
             let controls = session.round(round.as_ref(), true)?;
-            if let Some(Round { trail: Some(trail), relays, .. }) = &mut round {
+            if let Some(Round { trail: Some(trail), lays, .. }) = &mut round {
                 match room.checked_sub(trail.size() * trail.dtype().bytes()) {
-                    Some(left) => *room = left,
-                    None => (*trail, *relays) = (trail.slice(1, 0..1), true),
+                    Some(left) => (*room, *lays) = (left, false),
+                    None => *trail = trail.slice(1, 0..1),
                 }
             }
             rounds.extend(round);
@@ -254,7 +263,7 @@ impl Run {
         let (program, scalars) = (
             machine.program(&Task::Adjoint {
                 wanted,
-                relays: self.rounds.iter().any(|own| own.relays),
+                relays: self.rounds.iter().any(|own| own.lays),
             })?,
             machine.record.scalars(),
         );
@@ -269,7 +278,7 @@ impl Run {
         while let Some(mut round) = self.rounds.pop() {
             let later = round.journal.shape()[1] - 2;
             round.trail =
-                round.trail.map(|own| if round.relays { own.pad(1, 0, later) } else { own });
+                round.trail.map(|own| if round.lays { own.pad(1, 0, later) } else { own });
             session.round(Some(&round), false)?;
         }
         if parts == 0 {

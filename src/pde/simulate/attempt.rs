@@ -26,6 +26,8 @@ const LIMITED_RTOL: f64 = 1e-5;
 /// About how far the shortest waves decay in a stiff method's step. Its error estimate holds the
 /// state's rounding times that, so a finer tolerance would only shorten the steps.
 const STIFF_REACH: f64 = 1000.0;
+/// Fewer frames than this, in all trajectories, do not repay the compilation of unrolled steps.
+const FRAMES_TO_UNROLL: usize = 2000;
 
 pub(super) struct Simulator<'a> {
     pub gpu: &'a Gpu,
@@ -155,6 +157,7 @@ impl<'a> Batch<'a> {
             roundings: (0..law.fields.len())
                 .map(|own| epsilon * sizes.forcing(&law, &rest, own))
                 .collect(),
+            unrolls: self.samples.len() * grid.times.len() >= FRAMES_TO_UNROLL,
             dtype,
             ..Default::default()
         };

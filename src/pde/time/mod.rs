@@ -70,7 +70,7 @@ pub(super) struct Step {
     /// The slopes at the start and at the result, if the one can be the next step's other.
     pub slopes: Option<[usize; 2]>,
     pub tables: Vec<Table>,
-    /// How far it is stable along the negative axis, if the method has several steps to choose from.
+    /// How far it is stable along the negative real axis.
     pub reach: f64,
     /// Whether the state is spectra, whose rates leave out L.
     is_spectral: bool,
@@ -132,9 +132,9 @@ impl Step {
         if tableau.is_implicit() {
             Vec::new()
         } else if tableau.is_exponential() {
-            vec![Self::exponential(tableau)]
+            vec![Self { reach: tableau.reach, ..Self::exponential(tableau) }]
         } else if tableau.stages.is_empty() {
-            vec![Self::runge_kutta(tableau, is_spectral)]
+            vec![Self { reach: tableau.reach, ..Self::runge_kutta(tableau, is_spectral) }]
         } else {
             tableau.stages.iter().map(|&stages| Self::chebyshev(stages, is_spectral)).collect()
         }

@@ -18,6 +18,8 @@ static TABLEAUX: LazyLock<IndexMap<String, Tableau>> = LazyLock::new(|| {
 pub struct Tableau {
     /// The order of convergence.
     pub order: usize,
+    /// How far an explicit step is stable along the negative real axis.
+    pub reach: f64,
     /// The rows below the diagonal, from the second stage on.
     pub a: Vec<Vec<f64>>,
     /// The diagonal from the second stage on: zero for an explicit method.
