@@ -12,6 +12,9 @@ use crate::tensor::DType;
 
 /// An equation is stiff if its shortest waves decay or turn by more than this in a frame's time.
 const STIFF: f64 = 300.0;
+/// A fit, which has a loose tolerance, may try parameters so many times as large as the law's.
+const LOOSE: f64 = 1e-5;
+const SEARCHED: f64 = 20.0;
 /// Below this tolerance a method of second order never pays, and one of eighth does.
 const FINE: f64 = 1e-8;
 
@@ -81,13 +84,15 @@ impl SolverSettings {
         }
         let sizes = Sizes::new(law, grid, &vec![(0.0, 1.0); law.fields.len() + law.symbols.len()]);
         let [decay, turn] = sizes.stiffness(law, grid).map(|own| own * grid.frame_spacing());
+        let is_fitted = law.parameters().next().is_some() && self.rtol.max(self.atol) >= LOOSE;
+        let stiff = if is_fitted { STIFF / SEARCHED } else { STIFF };
         let is_fine = self.rtol.max(self.atol) < FINE;
         Tableau::named(
             if may_be_spectra && (law.scheme != Scheme::Central || decay + turn > STIFF) {
                 "etdrk4"
             } else if is_fine {
                 "dopri8"
-            } else if decay > STIFF.max(10.0 * turn) {
+            } else if decay > stiff.max(10.0 * turn) {
                 "rkc2"
             } else {
                 "tsit5"

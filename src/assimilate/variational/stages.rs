@@ -182,10 +182,7 @@ impl<'a> Descent<'a> {
             has_settled &= SMALL_CHANGE.contains(&common);
         }
         izip!(&mut *gains, &changes).for_each(|(gain, change)| *gain *= change);
-        // The state shrinks with a band, since a descent soon restores what the readings show, but is
-        // slow to give up the rest. Where errors grow, it might not find its way back.
-        let kept = |change: f64| if self.setup.horizon.is_some() { change } else { change.max(1.0) };
-        izip!(self.controls.columns_mut(), bands).for_each(|(mut own, band)| own /= kept(changes[band]).sqrt());
+        izip!(self.controls.columns_mut(), bands).for_each(|(mut own, band)| own /= changes[band].sqrt());
         self.cost.control = self.setup.control.with_gains(gains);
         Ok([changes.iter().all(|own| SMALL_CHANGE.contains(own)), has_settled])
     }
