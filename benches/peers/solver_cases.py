@@ -64,15 +64,17 @@ def exponax_calls(name: str, u: Array, error: float, grad: bool) -> Iterator[Cal
         return jax.vmap(exponax.RepeatedStepper(stepper, steps))
 
     reference = np.asarray(solver(4, 800)(states[:MEASURED]))
-    fewest = 16
+    fewest, evaluations = 32, np.inf
     for order in [4, 3, 2]:
         for steps in counts(fewest):
-            if order * steps > 6 * 4 * fewest and order < 4:
+            if order * steps > SLACK * evaluations:
                 break
             solve = solver(order, steps)
-            if is_within(np.asarray(solve(states[:MEASURED])), reference, error):
+            is_near = is_within(np.asarray(solve(states[:MEASURED])), reference, error)
+            # Steps that do for the measured runs may be unstable in another.
+            if is_near and np.isfinite(solve(states)).all():
                 print(f"{name}: order {order} needs {steps} steps", file=sys.stderr)
-                fewest = steps
+                fewest, evaluations = steps, order * steps
                 whole = jax.jit(jax.grad(lambda y, f=solve: jnp.sum(f(y) ** 2)) if grad else solve)
                 yield lambda f=whole: f(states).block_until_ready()  # type: ignore[misc]
                 break

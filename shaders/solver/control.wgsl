@@ -38,9 +38,10 @@ struct Control {
     error: f32,
     log_errors: vec2<f32>,
     h: real,
-    // The step that an exponential method's tables are for.
+    // The step that an exponential method's tables are for, and its last accepted one.
     tabled: real,
-    // The Jacobian's spectral radius, and the scalars of BiCGStab.
+    earlier: real,
+    // The Jacobian's spectral radius, and a method's scalars, which are named as BiCGStab's.
     radius: real,
     alpha: real,
     omega: real,
@@ -134,7 +135,15 @@ fn propose(before: Control) -> Control {
     }
 #endif
     // Stretching a step a little saves a sliver of one at the end.
-    return with_ticks(control, select(u32(wanted), left, 1.02 * wanted >= f32(left)));
+    control = with_ticks(control, select(u32(wanted), left, 1.02 * wanted >= f32(left)));
+#if "jump_if_tabled" in steering
+    // The weights of this step's second difference and of the last one's, in a third difference. A far
+    // shorter step's would be all rounding.
+    let ratio = control.earlier / max(control.h, 1e-30);
+    control.omega = 1.0 / (1.0 + select(real(1.0), ratio, ratio > 0.09));
+    control.beta = select(real(), control.omega / (ratio * ratio), ratio > 0.09);
+#endif
+    return control;
 }
 
 // Takes the sums of one field's error, between its states before and after, into the step's error.
@@ -167,6 +176,7 @@ fn judge(before: Control) -> Control {
         // A step cut short to land on an output says little about the next one.
         let least = select(0.0, control.proposal, has_landed(control) && h < 0.7 * control.proposal);
         control.proposal = max(h * clamp(0.9 * growth, 0.2, 10.0), least);
+        control.earlier = control.h;
         control.log_errors = vec2(max(log_error, -9.0), control.log_errors.x);
     } else {
         control.proposal = h * max(0.9 * exp(-log_error / {{ order }}.0), 0.2);

@@ -13,6 +13,11 @@ fn conjugate(z: vec2<real>) -> vec2<real> {
     return vec2(z.x, -z.y);
 }
 
+// z times a function of L, which is real if the linear part has only even derivatives.
+fn by_factor(factor: vec2<real>, z: vec2<real>) -> vec2<real> {
+    return {{ "factor.x * z" if real_factors else "times(factor, z)" }};
+}
+
 // Powers of one twiddle, up to `count`. Only those at powers of two are loaded.
 #macro twiddles(count, table, entry, apart)
     let w0 = vec2<real>(1.0, 0.0);
@@ -107,12 +112,26 @@ fn {{ pass.name }}_factors(table: u32, start: u32, entry: u32, apart: u32) -> {{
 {{ twiddles(digits, "table", "entry", "apart") }}
     return {{ modes }}({% for r in range(radix) %}w{{ r % digits }}, {% endfor %});
 #elif pass.factors == "symbol"
-    return {{ modes }}({% for r in range(radix) %}table_pair(table, start + {{ r }}u), {% endfor %});
+    // A symbol is a power of i, and then a real number for each mode.
+    let phase = table_pair(table, 0u);
+#if radix is even
+#for r in range(radix // 2)
+    let s{{ r }} = table_pair(table, start / 2u + {{ r + 1 }}u);
+#endfor
+    return {{ modes }}({% for r in range(radix) %}phase * s{{ r // 2 }}[{{ r % 2 }}], {% endfor %});
+#else
+    return {{ modes }}({% for r in range(radix) %}phase * tables[table + start + {{ r + 2 }}u], {% endfor %});
+#endif
 #else
     return {{ modes }}({% for r in range(radix) %}vec2<real>(1.0, 0.0), {% endfor %});
 #endif
 }
 
+#set fetched
+{{ modes }}({% for r in range(radix) %}fetch_pair(source, start + {{ r }}u * stride), {% endfor %})
+#endset
+#set factors = pass.name ~ "_factors(table, start, item % stride / " ~ pass.inner ~ "u, stride / " ~ pass.inner ~ "u)"
+// With a symbol, more slots and tables may follow: other derivatives of the source, or other terms of the sum.
 fn {{ pass.name }}(control: Control) {
     let out = slot_at(control, 0u);
     let source = slot_at(control, 1u);
@@ -120,11 +139,33 @@ fn {{ pass.name }}(control: Control) {
     let stride = {{ pass.stride }}u;
     #call for_each("item", "STATE_SIZE / " ~ (2 * radix) ~ "u")
         let start = item / stride * {{ radix }}u * stride + item % stride;
-        let z = {{ modes }}({% for r in range(radix) %}fetch_pair(source, start + {{ r }}u * stride), {% endfor %});
-        let made = {{ pass.name }}_of(z, {{ pass.name }}_factors(table, start, item % stride / {{ pass.inner }}u, stride / {{ pass.inner }}u));
+#if pass.fans and not pass.is_inverse
+        var made = {{ modes }}();
+        for (var turn = 1u; turn < operand_count(control); turn += 2u) {
+            let source = slot_at(control, turn);
+            let table = operand(control, turn + 1u);
+            let term = {{ pass.name }}_of({{ fetched | trim }}, {{ factors }});
 #for r in range(radix)
-        store_pair(out, start + {{ r }}u * stride, made[{{ r }}]);
+            made[{{ r }}] += term[{{ r }}];
 #endfor
+        }
+#else
+        let z = {{ fetched | trim }};
+#endif
+#if pass.fans and pass.is_inverse
+        for (var turn = 1u; turn < operand_count(control); turn += 2u) {
+            let out = slot_at(control, select(turn, 0u, turn == 1u));
+            let table = operand(control, turn + 1u);
+#else
+        {
+#endif
+#if pass.is_inverse or not pass.fans
+            let made = {{ pass.name }}_of(z, {{ factors }});
+#endif
+#for r in range(radix)
+            store_pair(out, start + {{ r }}u * stride, made[{{ r }}]);
+#endfor
+        }
     #endcall
 }
 #endfor
@@ -143,34 +184,58 @@ fn add_symbol(control: Control) {
     #endcall
 }
 
-// Fills slots with sums of exp(z) - 1, h phi1(z), h phi2(z) and h phi3(z), for z = c h L, where
-// phi_k(z) = sum of z^n / (n + k)!. The series is taken at a small fraction of z, which is then doubled
-// (Skaflestad and Wright 2009), so nothing cancels.
-fn tabulate_exponentials(control: Control) {
+#if exponentials
+// exp(z) - 1, phi1(z), phi2(z) and phi3(z), where phi_k(z) = sum of z^n / (n + k)!.
+struct Phis {
+    growth: vec2<real>,
+    first: vec2<real>,
+    second: vec2<real>,
+    third: vec2<real>,
+}
+
+// Those of 2 z (Skaflestad and Wright 2009).
+fn doubled(of_z: Phis) -> Phis {
+    let sum = of_z.growth + vec2<real>(2.0, 0.0);
+    return Phis(
+        by_factor(of_z.growth, sum),
+        by_factor(of_z.first, sum) * 0.5,
+        (by_factor(of_z.first, of_z.first) + 2.0 * of_z.second) * 0.25,
+        (by_factor(of_z.first, of_z.second) + of_z.second + 2.0 * of_z.third) * 0.125,
+    );
+}
+
+// The series is taken at a small fraction of the argument, which is then doubled, so nothing cancels.
+fn phis_of(whole: vec2<real>) -> Phis {
     let one = vec2<real>(1.0, 0.0);
-    #call for_each("mode", "STATE_SIZE / 2u")
-        let whole = tables[operand(control, 1u)] * control.h * fetch_pair(slot_at(control, 0u), mode);
-        let size = f32(abs(whole.x) + abs(whole.y));
-        let doublings = u32(clamp(ceil(log2(max(size, 1e-3))) + 1.0, 0.0, 100.0));
-        let z = whole * real(ldexp(1.0f, -i32(doublings)));
-        var phi3 = one;
+    let size = f32(abs(whole.x) + abs(whole.y));
+    let doublings = u32(clamp(ceil(log2(max(size, 1e-3))) + 1.0, 0.0, 100.0));
+    let z = whole * real(ldexp(1.0f, -i32(doublings)));
+    var series = one;
 #for n in range(17 if dtype == "f64" else 10, 3, -1)
-        phi3 = one + times(z, phi3) * {{ 1.0 / n }};
+    series = one + by_factor(z, series) * {{ 1.0 / n }};
 #endfor
-        phi3 /= 6.0;
-        var phi2 = 0.5 * one + times(z, phi3);
-        var phi1 = one + times(z, phi2);
-        var growth = times(z, phi1);
-        for (var done = 0u; done < doublings; done++) {
-            phi3 = (times(phi1, phi2) + phi2 + 2.0 * phi3) * 0.125;
-            phi2 = (times(phi1, phi1) + 2.0 * phi2) * 0.25;
-            phi1 = times(phi1, growth + 2.0 * one) * 0.5;
-            growth = times(growth, growth + 2.0 * one);
-        }
-        for (var table = 2u; table < operand_count(control); table += 2u) {
-            let w = operand(control, table + 1u);
-            let phis = tables[w + 1u] * phi1 + tables[w + 2u] * phi2 + tables[w + 3u] * phi3;
-            store_pair(slot_at(control, table), mode, tables[w] * growth + control.h * phis);
-        }
+    let second = 0.5 * one + by_factor(z, series / 6.0);
+    let first = one + by_factor(z, second);
+    var phis = Phis(by_factor(z, first), first, second, series / 6.0);
+    for (var done = 0u; done < doublings; done++) {
+        phis = doubled(phis);
+    }
+    return phis;
+}
+
+// Fills the method's tables, which are sums of those for z = h L or for half of that.
+fn tabulate_exponentials(control: Control) {
+#for slot in range(exponentials | length + 1)
+    let slot{{ slot }} = slot_at(control, {{ slot }}u);
+#endfor
+    #call for_each("mode", "STATE_SIZE / 2u")
+        let of_half = phis_of(0.5 * control.h * fetch_pair(slot0, mode));
+        let of_whole = doubled(of_half);
+#for table in exponentials
+#set phis = "of_whole" if table.node == 1 else "of_half"
+#set w = table.weights
+        store_pair(slot{{ loop.index }}, mode, {{ w[0] }} * {{ phis }}.growth + control.h * ({{ w[1] }} * {{ phis }}.first + {{ w[2] }} * {{ phis }}.second + {{ w[3] }} * {{ phis }}.third));
+#endfor
     #endcall
 }
+#endif

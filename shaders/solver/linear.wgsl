@@ -27,7 +27,7 @@ fn {{ name }}(control: Control) {
 #for source, register, factors in terms
 #set term = "fetch_pair(source" ~ source ~ ", " ~ at ~ ")"
 #if factors
-        sum{{ j }} += weight{{ loop.index0 }} * times({{ "conjugate" if factors[1] }}(fetch_pair(factors{{ factors[0] }}, {{ at }})), {{ term }});
+        sum{{ j }} += weight{{ loop.index0 }} * by_factor({{ "conjugate" if factors[1] }}(fetch_pair(factors{{ factors[0] }}, {{ at }})), {{ term }});
 #else
         sum{{ j }} += weight{{ loop.index0 }} * {{ term }};
 #endif

@@ -1,19 +1,20 @@
 // A resident line whose transform has two passes. Of a field an invocation owns the points of one real
-// butterfly, and of a spectrum the modes of one complex butterfly. What lies between is in memory.
+// butterfly, and of a spectrum the modes of some `rows` of complex ones. What lies between is in memory.
 
 #macro mode(slot, k)
 vec2(r{{ slot }}_{{ 2 * k }}, r{{ slot }}_{{ 2 * k + 1 }})
 {%- endmacro %}
 
-#macro set_modes(slot, modes)
+#macro set_modes(slot, row, modes)
+                let z{{ slot }}_{{ row }} = {{ modes }};
 #for k in range(resident.modes)
-                r{{ slot }}_{{ 2 * k }} = {{ modes }}[{{ k }}].x;
-                r{{ slot }}_{{ 2 * k + 1 }} = {{ modes }}[{{ k }}].y;
+                r{{ slot }}_{{ 2 * (row * resident.modes + k) }} = z{{ slot }}_{{ row }}[{{ k }}].x;
+                r{{ slot }}_{{ 2 * (row * resident.modes + k) + 1 }} = z{{ slot }}_{{ row }}[{{ k }}].y;
 #endfor
 #endmacro
 
-#macro modes_of(slot)
-array({% for k in range(resident.modes) %}{{ mode(slot, k) }}, {% endfor %})
+#macro modes_of(slot, row)
+array({% for k in range(resident.modes) %}{{ mode(slot, row * resident.modes + k) }}, {% endfor %})
 {%- endmacro %}
 
 #macro reals(slot)
@@ -27,51 +28,51 @@ Reals({% for r in range(real_pass.radix) %}r{{ slot }}_{{ r }}, {% endfor %})
 #endfor
 #endmacro
 
-#macro fetch_modes(slot)
-array({% for k in range(resident.modes) %}fetch_pair({{ slot }}, first_mode + {{ k }}u), {% endfor %})
+#macro fetch_modes(slot, row)
+array({% for k in range(resident.modes) %}fetch_pair({{ slot }}, first_mode{{ row }} + {{ k }}u), {% endfor %})
 {%- endmacro %}
 
-#macro store_modes(slot, modes)
-                let stored = {{ modes }};
+#macro store_modes(slot, row, modes)
+                if LOCKSTEP || lane + {{ row * team }}u <= {{ real_pass.radix // 2 }}u {
+                    let stored = {{ modes }};
 #for k in range(resident.modes)
-                if LOCKSTEP || has_modes { store_pair({{ slot }}, first_mode + {{ k }}u, stored[{{ k }}]); }
+                    store_pair({{ slot }}, first_mode{{ row }} + {{ k }}u, stored[{{ k }}]);
 #endfor
+                }
 #endmacro
 
 #macro prepare()
     let is_own = lane < REST;
     let own = min(lane, REST - 1u);
-    let has_modes = lane <= {{ real_pass.radix // 2 }}u;
-    let first_mode = REST * min(lane, {{ real_pass.radix // 2 }}u);
     let twiddles = real_twiddles({{ resident.twiddles }}u, own);
+#for row in range(resident.rows)
+    let first_mode{{ row }} = REST * min(lane + {{ row * team }}u, {{ real_pass.radix // 2 }}u);
 #for kind, table in resident.factors
-    let {{ kind }}_{{ table }} = {{ kind }}_factors({{ table }}u, first_mode, 0u, 0u);
+    let {{ kind }}_{{ table }}_{{ row }} = {{ kind }}_factors({{ table }}u, first_mode{{ row }}, 0u, 0u);
+#endfor
 #endfor
 #endmacro
 
 #macro spill(slot, is_state, home)
-#if is_state
-                {
-{{ store_modes(home(slot), modes_of(slot)) }}
-                }
+#for row in range(resident.rows) if is_state
+{{ store_modes(home(slot), row, modes_of(slot, row)) }}
 #else
                 if LOCKSTEP || is_own { store_reals({{ home(slot) }}, own, {{ reals(slot) }}); }
-#endif
+#endfor
 #endmacro
 
 #macro reload(slot, is_state, home)
-#if is_state
-                let z{{ slot }} = {{ fetch_modes(home(slot)) }};
-{{ set_modes(slot, "z" ~ slot) }}
+#for row in range(resident.rows) if is_state
+{{ set_modes(slot, row, fetch_modes(home(slot), row)) }}
 #else
 {{ set_reals(slot, "fetch_reals(" ~ home(slot) ~ ", own)") }}
-#endif
+#endfor
 #endmacro
 
 // It goes over all numbers of a slot. The compiler drops those that nothing reads.
 #macro combination(x)
 #for k in range(resident.chunks // 2)
-                let sum{{ k }} = vec2<real>(){% for term in x.terms %} + {{ term.weight }} * registers(control)[{{ term.register }}] * {% if term.factors %}times({{ "conjugate" if term.factors[1] }}({{ mode(term.factors[0], k) }}), {{ mode(term.slot, k) }}){% else %}{{ mode(term.slot, k) }}{% endif %}{% endfor %};
+                let sum{{ k }} = vec2<real>(){% for term in x.terms %} + {{ term.weight }} * registers(control)[{{ term.register }}] * {% if term.factors %}by_factor({{ "conjugate" if term.factors[1] }}({{ mode(term.factors[0], k) }}), {{ mode(term.slot, k) }}){% else %}{{ mode(term.slot, k) }}{% endif %}{% endfor %};
                 r{{ x.out }}_{{ 2 * k }} = sum{{ k }}.x;
                 r{{ x.out }}_{{ 2 * k + 1 }} = sum{{ k }}.y;
 #endfor
@@ -105,10 +106,14 @@ array({% for k in range(resident.modes) %}fetch_pair({{ slot }}, first_mode + {{
                 if LOCKSTEP || is_own { store_half({{ home(x.out) }}, own, half_of({{ reals(x.source) }}, twiddles)); }
 #elif x.kind == "to_real"
 {{ set_reals(x.out, "reals_of(fetch_half(" ~ home(x.source) ~ ", own), twiddles)") }}
-#elif x.is_inverse
-{{ store_modes(home(x.out), x.kind ~ "_of(" ~ modes_of(x.source) ~ ", " ~ x.kind ~ "_" ~ x.table ~ ")") }}
 #else
-                let made = {{ x.kind }}_of({{ fetch_modes(home(x.source)) }}, {{ x.kind }}_{{ x.table }});
-{{ set_modes(x.out, "made") }}
+#for row in range(resident.rows)
+#set factors = x.kind ~ "_" ~ x.table ~ "_" ~ row
+#if x.is_inverse
+{{ store_modes(home(x.out), row, x.kind ~ "_of(" ~ modes_of(x.source, row) ~ ", " ~ factors ~ ")") }}
+#else
+{{ set_modes(x.out, row, x.kind ~ "_of(" ~ fetch_modes(home(x.source), row) ~ ", " ~ factors ~ ")") }}
+#endif
+#endfor
 #endif
 #endmacro

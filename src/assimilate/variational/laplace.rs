@@ -85,11 +85,12 @@ impl Laplace {
         rows - self.ties.sum(changes)
     }
 
-    /// So many draws of every run about its controls, as rows `[member, run]`.
-    pub fn draws(&self, count: usize, effort: &Effort) -> Array2<f64> {
+    /// So many draws of the background, and from each a draw of every run about its controls, as rows
+    /// `[member, run]`.
+    pub fn draws(&self, count: usize, effort: &Effort) -> [Array2<f64>; 2] {
         let ((runs, _, size), mut random) = (self.jacobian.dim(), effort.random(0));
         let priors = self.ties.draws(normal(&mut random, count * runs, size));
-        self.solve(priors, |[rows, columns]| normal(&mut random, rows, columns))
+        [priors.clone(), self.solve(priors, |[rows, columns]| normal(&mut random, rows, columns))]
     }
 
     /// Ends a `descent` by Gauss-Newton steps. They settle what the readings show only faintly, which

@@ -17,6 +17,8 @@ use crate::assimilate::{Ensemble, Estimate};
 const MEMBER_EVALUATIONS: usize = 120;
 /// The fewest members that give a parameter's standard error: by their own descents, or linearised.
 const PARAMETER_MEMBERS: [usize; 2] = [15, 400];
+/// With up to so many readings, the Jacobian costs no more than a member's descent.
+const FEW_READINGS: usize = MEMBER_EVALUATIONS;
 /// A linearised draw goes through the solver at this share of its size, where that is still linear.
 const LINEAR: f64 = 0.25;
 
@@ -31,7 +33,7 @@ pub(in crate::assimilate) fn ensemble_cost(readings: usize, members: usize) -> f
 impl Descent<'_> {
     /// So many fits to perturbed readings of every run, as rows `[member, run]`: their v_b, and their
     /// controls.
-    pub fn perturbed_fits(&self, count: usize, stream: usize, slack: f64) -> Result<[Array2<f64>; 2]> {
+    fn perturbed_fits(&self, count: usize, stream: usize, slack: f64) -> Result<[Array2<f64>; 2]> {
         let (mut random, weights) = (self.effort.part(1).random(stream), repeated(&self.weights, count));
         let priors = self.ties.draws(normal(&mut random, weights.nrows(), self.controls.ncols()));
         let errors = normal(&mut random, weights.nrows(), weights.ncols())
@@ -44,6 +46,18 @@ impl Descent<'_> {
         let targets = self.targets(&priors, Some(&errors));
         let (members, _) = self.minimise((&starts, self.ties), &targets, slack, goes_on)?;
         Ok([priors, members])
+    }
+
+    /// Analyses of readings that are drawn from B, as rows `[member, run]`. A member shows one, as
+    /// v_b + v_a - v. Few readings leave long valleys, which no member's descent gets to the end of.
+    pub fn analyses_of_draws(&mut self, stream: usize) -> Result<Array2<f64>> {
+        if let Some(laplace) = (self.cost.width <= FEW_READINGS).then(|| Laplace::new(self)).transpose()?.flatten() {
+            laplace.finish(self)?;
+            let [priors, draws] = laplace.draws(PARAMETER_MEMBERS[0], &self.effort.part(1));
+            return Ok(priors - draws);
+        }
+        let [priors, members] = self.perturbed_fits(1, stream, 40.0)?;
+        Ok(priors + &self.controls - members)
     }
 
     /// Has `work` make rows `[member, run]` for so many members, in batches that fit the device.
@@ -69,7 +83,8 @@ impl Descent<'_> {
         if let Some(laplace) = Laplace::new(self)? {
             laplace.finish(self)?;
             let fewest = PARAMETER_MEMBERS[1].min((1 << 23) / self.controls.len()).max(PARAMETER_MEMBERS[0]);
-            return Ok((laplace.draws(count(fewest), &self.effort.part(1)), LINEAR));
+            let [_, draws] = laplace.draws(count(fewest), &self.effort.part(1));
+            return Ok((draws, LINEAR));
         }
         let fits = self.in_batches(count(PARAMETER_MEMBERS[0]), |done, count| {
             let [_, members] = self.perturbed_fits(count, done, 15.0)?;

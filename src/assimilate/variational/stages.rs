@@ -155,18 +155,18 @@ impl<'a> Descent<'a> {
     }
 
     /// MacKay's update of each band's variance: by the square of the analysis in it, over what that
-    /// should be. A member shows the latter, as v_b + v_a - v is an analysis of readings drawn from B.
+    /// should be.
     ///
     /// A band that the readings say little of follows the others of its field. It says whether all
     /// changes are small, and whether those common ones are.
     fn adapt(&mut self, gains: &mut [f64], stream: usize) -> Result<[bool; 2]> {
-        let ([priors, members], bands) = (self.perturbed_fits(1, stream, 40.0)?, self.cost.control.bands());
+        let (analyses, bands) = (self.analyses_of_draws(stream)?, self.cost.control.bands());
         // A member that was cut short shows nothing.
         if self.effort.is_late() {
             return Ok([true; 2]);
         }
-        let squares = [&self.controls, &(priors + &self.controls - members)]
-            .map(|own| own.pow2().sum_axis(Axis(0)));
+        let squares = [&self.controls, &analyses]
+            .map(|own| own.pow2().sum_axis(Axis(0)) * (self.runs.len() as f64 / own.nrows() as f64));
         let mut sums = vec![[0.0; 2]; gains.len()];
         for (&band, found, due) in izip!(&bands, &squares[0], &squares[1]) {
             sums[band] = [sums[band][0] + found, sums[band][1] + due];

@@ -10,13 +10,19 @@ use super::stages::{Derivative, Stages, Standing, State};
 use crate::pde::time::{Register, Step};
 
 impl Code<'_> {
-    /// The time derivative of `state`, as `at` this share of the step.
+    fn step_of_slope(&self, at: f64) -> Step {
+        let machine = self.machine;
+        Step::of_slope(machine.system.transform.is_some() && !machine.tableau.is_exponential(), at)
+    }
+
+    /// The time derivative of `state`, as `at` this share of the step. It lacks the part that an
+    /// exponential method takes exactly.
     pub fn slope(&mut self, standing: &Standing, state: &[Value], at: f64) -> State {
-        let step = Step::of_slope(self.machine.system.transform.is_some(), at);
+        let step = self.step_of_slope(at);
         Stages::new(&step, standing, state).value(self, step.result)
     }
 
-    /// The Jacobian there times `change`, without the part that an exponential method takes exactly.
+    /// Its Jacobian times `change`.
     pub fn jacobian_times(
         &mut self,
         (standing, derivative): (&Standing, &Derivative),
@@ -24,8 +30,7 @@ impl Code<'_> {
         at: f64,
         change: &[Value],
     ) -> State {
-        let has_linear_part = self.machine.system.transform.is_some() && !self.machine.tableau.is_exponential();
-        Stages::new(&Step::of_slope(has_linear_part, at), standing, state).tangent(self, derivative, change, false)
+        Stages::new(&self.step_of_slope(at), standing, state).tangent(self, derivative, change, false)
     }
 
     /// Takes an `error` between two states into the control's.
@@ -85,19 +90,15 @@ impl Code<'_> {
 
     pub fn advance(&mut self, logs: bool) {
         let machine = self.machine;
-        let (standing, state, slope) =
-            (self.standing(), self.first_state(false), self.kept_state());
+        let (standing, state) = (self.standing(), self.first_state(false));
+        let count = machine.steps.first().map_or(1, |own| own.carried.len());
+        let carried = (0..count).map(|_| self.kept_state()).collect_vec();
         let powers = machine.stays_stable.then(|| self.start_power_iteration());
         self.read_series(&standing.givens, false);
-        if let Some(step) = machine.steps.first().filter(|own| own.slopes.is_none()) {
-            // The linear part does not limit an exponential step.
-            let rates = Stages::new(step, &standing, &state).value(self, 1);
-            self.measure_all(&rates, &state);
-        } else {
-            let first = self.slope(&standing, &state, 0.0);
-            self.copy(&slope, &first);
-            self.measure_all(&slope, &state);
-        }
+        let first = self.slope(&standing, &state, 0.0);
+        self.copy(&carried[0], &first);
+        carried[1..].iter().flatten().for_each(|&own| self.combine_into(own, &[]));
+        self.measure_all(&carried[0], &state);
         self.steer("start_steps", &[]);
 
         let next_step = self.here();
@@ -113,7 +114,7 @@ impl Code<'_> {
                 &machine.steps.iter().map(|own| Number(own.reach as usize)).collect_vec(),
             );
         }
-        let accept = |code: &mut Self, result: &[Value], last_slope: Option<State>| {
+        let accept = |code: &mut Self, result: &[Value], next: &[State]| {
             code.jump("judge", next_step);
             if logs {
                 let after = code.label();
@@ -122,19 +123,19 @@ impl Code<'_> {
                 code.place(after);
             }
             code.copy(&state, result);
-            last_slope.iter().for_each(|own| code.copy(&slope, own));
+            izip!(&carried, next).for_each(|(own, next)| code.copy(own, next));
         };
         if machine.tableau.is_implicit() {
-            let (result, last_slope) = self.implicit_step(&standing, &state, &slope);
-            accept(self, &result, Some(last_slope));
+            let (result, last_slope) = self.implicit_step(&standing, &state, &carried[0]);
+            accept(self, &result, &[last_slope]);
         } else {
             self.each_variant(&standing, |code, step| {
                 let mut stages = Stages::new(step, &standing, &state);
-                step.slopes.iter().for_each(|own| stages.values[own[0]] = Some(slope.clone()));
+                izip!(&step.carried, &carried).for_each(|(own, value)| stages.values[own[0]] = Some(value.clone()));
                 let [result, error] = [step.result, step.error].map(|own| stages.value(code, own));
                 code.weigh(&error, &state, &result);
-                let last_slope = step.slopes.map(|own| stages.value(code, own[1]));
-                accept(code, &result, last_slope);
+                let next = step.carried.iter().map(|own| stages.value(code, own[1])).collect_vec();
+                accept(code, &result, &next);
             });
         }
         if logs {

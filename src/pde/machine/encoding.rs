@@ -159,6 +159,8 @@ impl Code<'_> {
             "first_time": record.first_time(),
             "time_size": record.time_size(),
             "mean_weight": if system.transform.is_some() { 2.0 } else { 1.0 } / mesh.points() as f64,
+            "real_factors": system.linear.iter().flat_map(|own| own.along.iter().flatten()).all(|own| own.im == 0.0),
+            "exponentials": self.machine.steps.first().map(|own| &own.tables),
             "by_field": system.transform.is_some() || !settings.roundings.is_empty(),
             "order": self.machine.tableau.error_order(),
             "replays": !matches!(task, Task::Advance { .. }),

@@ -122,10 +122,9 @@ impl<'a> Code<'a> {
             return NOTHING;
         }
         let known = self.encoded.factors.get(&(pass, symbol)).copied();
-        let table = known.unwrap_or_else(|| {
-            self.complex_table(
-                &symbol.map_or_else(|| transform.twiddles(pass), |own| transform.symbol(own)),
-            )
+        let table = known.unwrap_or_else(|| match symbol.map(|own| transform.symbol(own)) {
+            Some((phase, values)) => self.table([phase.re, phase.im].into_iter().chain(values)),
+            None => self.complex_table(&transform.twiddles(pass)),
         });
         self.encoded.factors.insert((pass, symbol), table);
         table
@@ -152,23 +151,58 @@ impl<'a> Code<'a> {
         out
     }
 
+    /// Gives the last instruction, which is the last pass of a transform, one more slot and symbol.
+    fn fan(&mut self, slot: Value, symbol: Symbol) {
+        let table = self.factors(self.transform().passes.len() - 1, symbol);
+        let last = self.instructions.last_mut().expect("there is one");
+        last.cost += last.cost / (last.operands.len() / 2);
+        last.operands.extend([Slot(slot), Number(table)]);
+        last.works_in_place = false;
+    }
+
+    /// Whether a transform with `symbol` may share its last pass with others. On a line it is left
+    /// whole, to be written out.
+    pub fn may_fan(&self, symbol: Symbol) -> bool {
+        self.machine.system.mesh.axes.len() > 1 && symbol != Symbol::default()
+    }
+
+    /// The sum of the spectra of some fields, each times its symbol.
+    pub fn forward(&mut self, terms: &[(Value, Symbol)]) -> Value {
+        let last = self.transform().passes.len() - 1;
+        let begin = |&(x, symbol): &(Value, Symbol)| {
+            let passes = usize::from(self.halves.contains(&x))..last;
+            (passes.fold(x, |x, pass| self.fourier_pass(x, pass, symbol, false)), symbol)
+        };
+        let begun = terms.iter().map(begin).collect_vec();
+        let out = self.fourier_pass(begun[0].0, last, begun[0].1, false);
+        begun[1..].iter().for_each(|&(x, symbol)| self.fan(x, symbol));
+        out
+    }
+
+    /// The fields of a spectrum times each of `symbols`. Their last pass may be left to what comes next.
+    pub fn inverses(&mut self, x: Value, symbols: &[Symbol]) -> Vec<Value> {
+        let last = self.transform().passes.len() - 1;
+        let mut begun = vec![self.fourier_pass(x, last, symbols[0].conjugate(), true)];
+        for symbol in &symbols[1..] {
+            begun.push(self.value());
+            self.fan(begun[begun.len() - 1], symbol.conjugate());
+        }
+        let go_on = |x: Value| {
+            let half = (1..last).rev().fold(x, |x, pass| self.fourier_pass(x, pass, Symbol::default(), true));
+            self.halves.insert(half);
+            if self.machine.system.has_symbols { half } else { self.whole(half) }
+        };
+        begun.into_iter().map(go_on).collect()
+    }
+
     /// Applies an operator, but may leave the last pass of an inverse transform to what comes next.
     pub fn begin(&mut self, operator: &Linear, x: Value) -> Value {
         match *operator {
             Linear::Dense { axis, matrix, is_transposed } => {
                 self.multiply_lines(axis, (matrix, is_transposed), x)
             }
-            Linear::Forward(symbol) => {
-                let passes = usize::from(self.halves.contains(&x))..self.transform().passes.len();
-                passes.fold(x, |x, pass| self.fourier_pass(x, pass, symbol, false))
-            }
-            Linear::Inverse(symbol) => {
-                let passes = (1..self.transform().passes.len()).rev();
-                let half =
-                    passes.fold(x, |x, pass| self.fourier_pass(x, pass, symbol.conjugate(), true));
-                self.halves.insert(half);
-                if self.machine.system.has_symbols { half } else { self.whole(half) }
-            }
+            Linear::Forward(symbol) => self.forward(&[(x, symbol)]),
+            Linear::Inverse(symbol) => self.inverses(x, &[symbol])[0],
         }
     }
 
@@ -195,6 +229,7 @@ impl<'a> Code<'a> {
                 "butterfly": butterfly(own.radix, own.outer),
                 "is_inverse": is_inverse,
                 "factors": has_table.then_some(if own.rest > 1 { "twiddles" } else { "symbol" }),
+                "fans": has_table && own.rest == 1 && mesh.axes.len() > 1,
                 "stride": own.rest * inner,
                 "inner": inner,
             })

@@ -84,16 +84,20 @@ impl Code<'_> {
         }
     }
 
+    /// The complex butterflies that an invocation has, if the state is spectra.
+    fn rows(&self) -> Option<usize> {
+        let real = self.machine.system.transform.as_ref()?.passes[0];
+        Some((real.radix / 2 + 1).div_ceil(self.machine.workers.team))
+    }
+
     /// The strips of a slot that an invocation holds, if the grid and the program allow it.
     fn chunks(&self) -> Option<usize> {
         let Machine { system, workers, settings, .. } = self.machine;
         let is_line = settings.unrolls && system.mesh.axes.len() == 1 && workers.crew == 1;
         let strips = system.mesh.cells() / system.mesh.strip;
         let chunks = match system.transform.as_ref().map(|own| &own.passes[..]) {
-            Some([real, complex])
-                if system.has_symbols && complex.radix.max(real.radix / 2 + 1) <= workers.team =>
-            {
-                2 * complex.radix.max(real.radix.div_ceil(2))
+            Some([real, complex]) if system.has_symbols && complex.radix <= workers.team => {
+                2 * (self.rows()? * complex.radix).max(real.radix.div_ceil(2))
             }
             Some(_) => return None,
             None => (strips.div_ceil(workers.team)..=MOST_CHUNKS)
@@ -147,6 +151,7 @@ impl Code<'_> {
             "twiddles": real.first().map(|own| own.1),
             "factors": complex,
             "modes": system.transform.as_ref().map(|own| own.passes[1].radix),
+            "rows": self.rows(),
             "chunks": chunks,
             "slots": places.count,
             "kept": places.kept,

@@ -282,22 +282,11 @@ impl Code<'_> {
         }
         let after = self.label();
         self.jump("jump_if_tabled", after);
-        let nodes = step.tables.iter().map(|own| own.node).sorted_by(f64::total_cmp).dedup();
-        for (node, field) in
-            nodes.collect_vec().into_iter().cartesian_product(0..self.machine.record.fields)
-        {
-            let mut operands = vec![Slot(standing.tables[0][field]), self.number(node)];
-            for (table, values) in
-                step.tables.iter().zip(&standing.tables[1..]).filter(|own| own.0.node == node)
-            {
-                operands.extend([Slot(values[field]), Number(self.table(table.weights))]);
-            }
+        for field in 0..self.machine.record.fields {
+            let operands = standing.tables.iter().map(|own| Slot(own[field])).collect();
             // Up to a hundred doublings are possible, but a few dozen are the most that f32 can mean.
-            self.sweep(
-                "tabulate_exponentials",
-                operands,
-                [self.machine.state_size() / 2, 40 * UNIT_WORK],
-            );
+            let size = [self.machine.state_size() / 2, 40 * UNIT_WORK];
+            self.sweep("tabulate_exponentials", operands, size);
         }
         self.place(after);
     }

@@ -15,6 +15,7 @@ impl Instruction {
     fn accesses(&self, code: &Code<'_>) -> Vec<(Value, bool)> {
         let is_written = |place: usize| match self.form {
             Form::Pass(number, _) => place >= code.passes[number].sources,
+            Form::Transform { is_inverse: true, .. } => place != 1,
             Form::Other if self.kind != "correct_rows" => true,
             _ => place == 0,
         };

@@ -157,7 +157,9 @@ impl Transform {
                 .into_iter()
                 .skip(1)
                 .map(|own| of_pass(own.radix, modes / own.radix));
-            complex.sum::<usize>() + of_pass(*real, cells / real) / 2 + 2 * turns(modes)
+            // A line can stay in registers if each invocation has one real butterfly.
+            let is_resident = matches!(&radices[..], [line] if line.len() <= 1 && cells / real <= team);
+            (!is_resident, complex.sum::<usize>() + of_pass(*real, cells / real) / 2 + 2 * turns(modes))
         };
         let reals = (2..=largest).filter(|own| first.is_multiple_of(*own));
         let (real, radices) =
@@ -193,8 +195,9 @@ impl Transform {
         (0..radix).cartesian_product(0..rest).map(twiddle).collect()
     }
 
-    /// Its value at each mode.
-    pub fn symbol(&self, symbol: Symbol) -> Vec<Complex64> {
+    /// A power of i, and the real number that multiplies it at each mode.
+    pub fn symbol(&self, symbol: Symbol) -> (Complex64, Vec<f64>) {
+        let phase = Complex64::I.powu(symbol.orders.iter().sum::<usize>() as u32);
         let mut all = vec![(Complex64::ONE, 0.0)];
         for (axis, angles) in self.angles.iter().enumerate() {
             let of_angle = |&angle: &f64| {
@@ -210,9 +213,8 @@ impl Transform {
         }
         let finished = |(value, laplacian): (Complex64, f64)| {
             let inverse = if laplacian == 0.0 { 0.0 } else { laplacian.recip() };
-            (if symbol.is_conjugate { value.conj() } else { value })
-                * inverse.powi(symbol.inverse_laplacians)
+            (value * phase.conj()).re * inverse.powi(symbol.inverse_laplacians)
         };
-        all.into_iter().map(finished).collect()
+        (if symbol.is_conjugate { phase.conj() } else { phase }, all.into_iter().map(finished).collect())
     }
 }

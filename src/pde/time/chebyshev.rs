@@ -42,6 +42,6 @@ impl Step {
         let trapezoid = [first, last].map(|own| Part::of(own, 0.4, Register::Step));
         step.error =
             step.combine(trapezoid.into_iter().chain([Part::of(changes[stages], -0.8, One)]));
-        Self { slopes: Some([first, last]), reach: (w0 + 1.0) / w1, ..step }
+        Self { carried: vec![[first, last]], reach: (w0 + 1.0) / w1, ..step }
     }
 }

@@ -7,7 +7,7 @@ mod tableau;
 
 pub use tableau::Tableau;
 
-/// A number of the controller's that a weight is multiplied by. The last four are BiCGStab's.
+/// A number of the controller's that a weight is multiplied by. The last four are each method's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Register {
     One,
@@ -44,7 +44,7 @@ impl Part {
 }
 
 /// A sum of exp(z) - 1, h phi1(z), h phi2(z) and h phi3(z) at each mode, for z = `node` h L.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub(super) struct Table {
     pub node: f64,
     pub weights: [f64; 4],
@@ -60,6 +60,8 @@ pub(super) enum Stage {
     Rates(usize, f64),
     /// An earlier stage with the values that the ends have when the step is over.
     Constrained(usize),
+    /// One that is only ever carried from the step before, and is zero in the first.
+    Earlier,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -67,8 +69,9 @@ pub(super) struct Step {
     pub stages: Vec<Stage>,
     pub result: usize,
     pub error: usize,
-    /// The slopes at the start and at the result, if the one can be the next step's other.
-    pub slopes: Option<[usize; 2]>,
+    /// Stages that need no working out, each with the one of the step before that it equals. The first
+    /// is the slope at the start.
+    pub carried: Vec<[usize; 2]>,
     pub tables: Vec<Table>,
     /// How far it is stable along the negative real axis.
     pub reach: f64,
@@ -124,7 +127,7 @@ impl Step {
         step.result = step.push(Stage::Constrained(next));
         slopes.push(step.slope(step.result, 1.0));
         step.error = step.combine(weighed(&slopes, &tableau.error));
-        Self { slopes: Some([slopes[0], slopes[slopes.len() - 1]]), ..step }
+        Self { carried: vec![[slopes[0], slopes[slopes.len() - 1]]], ..step }
     }
 
     /// The steps that a method chooses from. An implicit one has none, since its stages are loops.

@@ -26,7 +26,8 @@ pub struct Tableau {
     pub diagonal: f64,
     /// The weight of each stage in the step.
     pub b: Vec<f64>,
-    /// The weight of each stage, and last of the slope at the new state, in the error estimate.
+    /// The weight of each stage, and last of the slope at the new state, in the error estimate. For an
+    /// exponential method, those of the second difference.
     pub error: Vec<f64>,
     /// For an exponential method, how far into the step each of `phis` is.
     pub nodes: Vec<f64>,
