@@ -223,18 +223,29 @@ fn phis_of(whole: vec2<real>) -> Phis {
     return phis;
 }
 
-// Fills the method's tables, which are sums of those for z = h L or for half of that.
+alias Factors = array<vec2<real>, {{ exponentials | length }}>;
+
+// A mode's entry in each of the method's tables, which are sums of those for z = h L or for half of that.
+fn exponentials_of(h: real, symbol: vec2<real>) -> Factors {
+    let of_half = phis_of(0.5 * h * symbol);
+    let of_whole = doubled(of_half);
+    return Factors(
+#for table in exponentials
+#set phis = "of_whole" if table.node == 1 else "of_half"
+#set w = table.weights
+        {{ w[0] }} * {{ phis }}.growth + h * ({{ w[1] }} * {{ phis }}.first + {{ w[2] }} * {{ phis }}.second + {{ w[3] }} * {{ phis }}.third),
+#endfor
+    );
+}
+
 fn tabulate_exponentials(control: Control) {
 #for slot in range(exponentials | length + 1)
     let slot{{ slot }} = slot_at(control, {{ slot }}u);
 #endfor
     #call for_each("mode", "STATE_SIZE / 2u")
-        let of_half = phis_of(0.5 * control.h * fetch_pair(slot0, mode));
-        let of_whole = doubled(of_half);
+        let factors = exponentials_of(control.h, fetch_pair(slot0, mode));
 #for table in exponentials
-#set phis = "of_whole" if table.node == 1 else "of_half"
-#set w = table.weights
-        store_pair(slot{{ loop.index }}, mode, {{ w[0] }} * {{ phis }}.growth + control.h * ({{ w[1] }} * {{ phis }}.first + {{ w[2] }} * {{ phis }}.second + {{ w[3] }} * {{ phis }}.third));
+        store_pair(slot{{ loop.index }}, mode, factors[{{ loop.index0 }}]);
 #endfor
     #endcall
 }

@@ -93,8 +93,14 @@ fn multiply_lines(control: Control) {
     #endcall
 }
 
-// Adds to the sums, for slots a, b and c: a^2, a b, the larger of b^2 and c^2, and a^2 in units of the
-// tolerance around b and c. A crew leaves each workgroup's part in a slot.
+// a^2, a b, the larger of b^2 and c^2, and a^2 in units of the tolerance around b and c.
+fn products(a: vec2<real>, b: vec2<real>, c: vec2<real>) -> vec4<real> {
+    let size = max(abs(b), abs(c));
+    let scaled = a / (real(params.atol) + real(params.rtol) * size);
+    return vec4(dot(a, a), dot(a, b), dot(size, size), dot(scaled, scaled));
+}
+
+// Adds those of three slots to the sums. A crew leaves each workgroup's part in a fourth.
 fn measure(before: Control) -> Control {
     var control = before;
     var sums = vec4<real>();
@@ -103,9 +109,7 @@ fn measure(before: Control) -> Control {
 #for name in "abc"
         let {{ name }} = select(vec2<real>(), fetch_pair(slot_at(control, {{ loop.index0 }}u), pair), counts);
 #endfor
-        let size = max(abs(b), abs(c));
-        let scaled = a / (real(params.atol) + real(params.rtol) * size);
-        sums += vec4(dot(a, a), dot(a, b), dot(size, size), dot(scaled, scaled));
+        sums += products(a, b, c);
     #endcall
     let total = team_total(lane, sums);
     meet();

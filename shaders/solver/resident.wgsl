@@ -6,16 +6,19 @@
 Slot(0u, job * params.scratch_size + {{ slot }}u * SLOT_SIZE)
 {%- endmacro %}
 #if spectral
-#from "solver/resident_spectra.wgsl" import prepare, spill, reload, combination, pass, transform
+#from "solver/resident_spectra.wgsl" import prepare, restore, save, spill, reload, combination, measure, pass, transform, add_symbol, tabulate
 #else
-#from "solver/resident_strips.wgsl" import prepare, spill, reload, combination, pass
+#from "solver/resident_strips.wgsl" import prepare, restore, save, spill, reload, combination, measure, pass
 #endif
 {{ prepare() }}
 #for slot in range(resident.kept)
 #for chunk in chunks
-    var r{{ slot }}_{{ chunk }} = fetch_strip({{ home(slot) }}, lane * {{ resident.chunks }}u + {{ chunk }}u);
+    var r{{ slot }}_{{ chunk }} = Strip();
 #endfor
+{{ restore(slot, home) if slot not in resident.tables }}
 #endfor
+    // A dispatch begins between steps, so it can make the tables anew.
+    control.tabled = 0.0;
     while control.status == RUNNING && spent < params.budget {
         spent += {{ resident.cost }}u;
 #for slot in range(resident.kept, resident.slots)
@@ -34,16 +37,26 @@ Slot(0u, job * params.scratch_size + {{ slot }}u * SLOT_SIZE)
 {{ pass(x, home) }}
 #elif x.table is defined
 {{ transform(x, home) }}
+#elif x.kind == "measure"
+                var sums = vec4<real>();
+{{ measure(x.slots) }}
+                control.sums += team_total(lane, sums);
+                meet();
+#elif x.kind == "add_symbol"
+                control.at = {{ x.at }}u;
+{{ add_symbol(x.slots[0], x.slots[1]) }}
+#elif x.kind == "tabulate_exponentials"
+{{ tabulate(x.slots) }}
 #else
-#for slot, is_state in x.reads
-{{ spill(slot, is_state, home) }}
+#for slot in x.reads
+{{ spill(slot, x.is_state, home) }}
 #endfor
                 {{ "meet();" if x.reads or x.writes }}
                 control.at = {{ x.at }}u;
                 {{ "control = " if x.kind in steering }}{{ x.kind }}(control);
                 {{ "meet();" if x.reads or x.writes }}
-#for slot, is_state in x.writes
-{{ reload(slot, is_state, home) }}
+#for slot in x.writes
+{{ reload(slot, x.is_state, home) }}
 #endfor
 #endif
             }
@@ -52,8 +65,6 @@ Slot(0u, job * params.scratch_size + {{ slot }}u * SLOT_SIZE)
 #endfor
     }
     meet();
-#for slot in range(resident.kept)
-#for chunk in chunks
-    store_strip({{ home(slot) }}, lane * {{ resident.chunks }}u + {{ chunk }}u, r{{ slot }}_{{ chunk }});
-#endfor
+#for slot in range(resident.kept) if slot not in resident.tables
+{{ save(slot, home) }}
 #endfor

@@ -5,11 +5,14 @@
 vec2(r{{ slot }}_{{ 2 * k }}, r{{ slot }}_{{ 2 * k + 1 }})
 {%- endmacro %}
 
+#macro set_mode(slot, k, value)
+                { let z = {{ value }}; r{{ slot }}_{{ 2 * k }} = z.x; r{{ slot }}_{{ 2 * k + 1 }} = z.y; }
+{%- endmacro %}
+
 #macro set_modes(slot, row, modes)
                 let z{{ slot }}_{{ row }} = {{ modes }};
 #for k in range(resident.modes)
-                r{{ slot }}_{{ 2 * (row * resident.modes + k) }} = z{{ slot }}_{{ row }}[{{ k }}].x;
-                r{{ slot }}_{{ 2 * (row * resident.modes + k) + 1 }} = z{{ slot }}_{{ row }}[{{ k }}].y;
+{{ set_mode(slot, row * resident.modes + k, "z" ~ slot ~ "_" ~ row ~ "[" ~ k ~ "]") }}
 #endfor
 #endmacro
 
@@ -33,7 +36,7 @@ array({% for k in range(resident.modes) %}fetch_pair({{ slot }}, first_mode{{ ro
 {%- endmacro %}
 
 #macro store_modes(slot, row, modes)
-                if LOCKSTEP || lane + {{ row * team }}u <= {{ real_pass.radix // 2 }}u {
+                if LOCKSTEP || has_row{{ row }} {
                     let stored = {{ modes }};
 #for k in range(resident.modes)
                     store_pair({{ slot }}, first_mode{{ row }} + {{ k }}u, stored[{{ k }}]);
@@ -46,10 +49,23 @@ array({% for k in range(resident.modes) %}fetch_pair({{ slot }}, first_mode{{ ro
     let own = min(lane, REST - 1u);
     let twiddles = real_twiddles({{ resident.twiddles }}u, own);
 #for row in range(resident.rows)
+    let has_row{{ row }} = lane + {{ row * team }}u <= {{ real_pass.radix // 2 }}u;
     let first_mode{{ row }} = REST * min(lane + {{ row * team }}u, {{ real_pass.radix // 2 }}u);
 #for kind, table in resident.factors
     let {{ kind }}_{{ table }}_{{ row }} = {{ kind }}_factors({{ table }}u, first_mode{{ row }}, 0u, 0u);
 #endfor
+#endfor
+#endmacro
+
+#macro restore(slot, home)
+#for k in range(resident.chunks // 2)
+{{ set_mode(slot, k, "fetch_pair(" ~ home(slot) ~ ", " ~ k ~ "u * TEAM + lane)") }}
+#endfor
+#endmacro
+
+#macro save(slot, home)
+#for k in range(resident.chunks // 2)
+    store_pair({{ home(slot) }}, {{ k }}u * TEAM + lane, {{ mode(slot, k) }});
 #endfor
 #endmacro
 
@@ -73,8 +89,30 @@ array({% for k in range(resident.modes) %}fetch_pair({{ slot }}, first_mode{{ ro
 #macro combination(x)
 #for k in range(resident.chunks // 2)
                 let sum{{ k }} = vec2<real>(){% for term in x.terms %} + {{ term.weight }} * registers(control)[{{ term.register }}] * {% if term.factors %}by_factor({{ "conjugate" if term.factors[1] }}({{ mode(term.factors[0], k) }}), {{ mode(term.slot, k) }}){% else %}{{ mode(term.slot, k) }}{% endif %}{% endfor %};
-                r{{ x.out }}_{{ 2 * k }} = sum{{ k }}.x;
-                r{{ x.out }}_{{ 2 * k + 1 }} = sum{{ k }}.y;
+{{ set_mode(x.out, k, "sum" ~ k) }}
+#endfor
+#endmacro
+
+#macro measure(slots)
+#for k in range(resident.rows * resident.modes)
+                sums += select(vec4<real>(), products({% for slot in slots %}{{ mode(slot, k) }}, {% endfor %}), has_row{{ k // resident.modes }});
+#endfor
+#endmacro
+
+#macro add_symbol(out, coefficient)
+                let table = operand(control, 4u);
+#for k in range(resident.rows * resident.modes)
+                let term{{ k }} = r{{ coefficient }}_0 * table_pair(table, first_mode{{ k // resident.modes }} + {{ k % resident.modes }}u);
+{{ set_mode(out, k, mode(out, k) ~ " + term" ~ k) }}
+#endfor
+#endmacro
+
+#macro tabulate(slots)
+#for k in range(resident.rows * resident.modes)
+                let factors{{ k }} = exponentials_of(control.h, {{ mode(slots[0], k) }});
+#for slot in slots[1:]
+{{ set_mode(slot, k, "factors" ~ k ~ "[" ~ loop.index0 ~ "]") }}
+#endfor
 #endfor
 #endmacro
 

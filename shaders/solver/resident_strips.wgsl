@@ -6,6 +6,18 @@
     let first_word = own * (STRIP / WORD);
 #endmacro
 
+#macro restore(slot, home)
+#for chunk in range(resident.chunks)
+    r{{ slot }}_{{ chunk }} = fetch_strip({{ home(slot) }}, lane * {{ resident.chunks }}u + {{ chunk }}u);
+#endfor
+#endmacro
+
+#macro save(slot, home)
+#for chunk in range(resident.chunks)
+    store_strip({{ home(slot) }}, lane * {{ resident.chunks }}u + {{ chunk }}u, r{{ slot }}_{{ chunk }});
+#endfor
+#endmacro
+
 #macro spill(slot, is_state, home)
 #for chunk in range(resident.chunks)
                 if LOCKSTEP || is_own { store_strip({{ home(slot) }}, own + {{ chunk }}u, r{{ slot }}_{{ chunk }}); }
@@ -22,6 +34,15 @@
 #for chunk in range(resident.chunks)
                 r{{ x.out }}_{{ chunk }} = Strip(){% for term in x.terms %} + {{ term.weight }} * registers(control)[{{ term.register }}] * r{{ term.slot }}_{{ chunk }}{% endfor %};
 #endfor
+#endmacro
+
+#macro measure(slots)
+#for chunk in range(resident.chunks)
+#for form in {1: ["vec2(@, 0.0)"], 2: ["@"], 4: ["@.xy", "@.zw"]}[strip]
+                sums += products({% for slot in slots %}{{ form | replace("@", "r" ~ slot ~ "_" ~ chunk) }}, {% endfor %});
+#endfor
+#endfor
+                sums = select(vec4<real>(), sums, is_own);
 #endmacro
 
 #macro word_of(slot, index)

@@ -83,8 +83,8 @@ fn table_pair(table: u32, at: u32) -> vec2<real> {
 
 // The first item of this workgroup among `count`, and the one after its last.
 fn stretch_of(count: u32) -> vec2<u32> {
-    // FXC spends seconds unrolling a loop whose count it knows.
-    let all = count{{ " + unknown_zero()" if fxc }};
+    // Compilers spend seconds unrolling a loop whose count they know.
+    let all = count + unknown_zero();
     let each = (all + CREW * TEAM - 1u) / (CREW * TEAM) * TEAM;
     return vec2(member * each, min((member + 1u) * each, all));
 }

@@ -16,6 +16,8 @@ use crate::tensor::{DType, Tensor};
 pub(super) const BATCH_VALUES: usize = 1 << 23;
 /// The steps allowed from one frame to the next. A stiffer equation is too dear to fit through.
 pub(super) const MOST_STEPS: usize = 2000;
+/// A fit on a line of fewer points is over before unrolled steps would repay their compilation.
+const UNROLLED: usize = 100;
 /// About the rounding of f32, which no tolerance can go below.
 const FINEST: f64 = 1e-6;
 
@@ -27,7 +29,7 @@ impl Model {
         steps: usize,
         deadline: Option<Instant>,
     ) -> Result<Dynamics> {
-        let settings = SolverSettings { rtol: FINEST, atol: tolerance, max_steps: steps, deadline, ..Default::default() };
+        let settings = SolverSettings { rtol: FINEST, atol: tolerance, max_steps: steps, deadline, unrolls: self.points() >= UNROLLED, ..Default::default() };
         let Self { gpu, law, grid, scaling, space, refinement, .. } = self;
         let masked = space.mask.iter().step_by(space.fields).copied().collect_vec();
         let masked = if masked.contains(&true) { &masked[..] } else { &[] };

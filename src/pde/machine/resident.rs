@@ -68,18 +68,13 @@ impl Code<'_> {
             Form::Other => {
                 let (reads, writes) = match kind {
                     "read_given" | "read_table" | "read_trail" => (&[][..], &slots[..]),
-                    "correct_rows" | "add_symbol" => (&slots[..], &slots[..1]),
-                    "tabulate_exponentials" => slots.split_at(1),
+                    "correct_rows" => (&slots[..], &slots[..1]),
                     _ => (&slots[..], &[][..]),
                 };
-                // The others are fields at the points, even where the state is spectra.
-                let is_state = |slot: usize| match kind {
-                    "add_symbol" => slot == slots[0],
-                    _ => !["read_given", "read_table", "add_to_results"].contains(&kind),
-                };
-                let [reads, writes] = [reads, writes]
-                    .map(|all| all.iter().unique().map(|&own| (own, is_state(own))).collect_vec());
-                json!({ "kind": kind, "at": start, "reads": reads, "writes": writes })
+                // These have fields at the points, even where the state is spectra.
+                let is_state = !["read_given", "read_table", "add_to_results"].contains(&kind);
+                let [reads, writes] = [reads, writes].map(|all| all.iter().unique().collect_vec());
+                json!({ "kind": kind, "at": start, "slots": slots, "reads": reads, "writes": writes, "is_state": is_state })
             }
         }
     }
@@ -147,7 +142,10 @@ impl Code<'_> {
                 .map(|at| self.describe(&self.instructions[at], places.starts[at], places, chunks));
             json!({ "start": places.starts[first], "end": places.starts[end], "instructions": instructions.collect_vec() })
         };
+        let tabulations = self.instructions.iter().filter(|own| own.kind == "tabulate_exponentials");
+        let tabulated = tabulations.flat_map(|own| own.values().skip(1)).map(|own| places.slots[&own]);
         let description = json!({
+            "tables": tabulated.collect_vec(),
             "twiddles": real.first().map(|own| own.1),
             "factors": complex,
             "modes": system.transform.as_ref().map(|own| own.passes[1].radix),
