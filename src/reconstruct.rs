@@ -99,14 +99,15 @@ pub fn reconstruct_lazily(
     progress: &dyn Progress,
 ) -> Result<(Imputation<LazyDataset<'static>>, Model)> {
     let &ReconstructOptions { draws, keep_draws, seed, .. } = options;
-    let (imputation, mut model) = Model::learn_and(gpu, readings, history, options, progress, |assimilation, plan| {
-        carry_out(
-            assimilation,
-            plan,
-            &ImputeOptions { draws, keep_draws, seed, ..Default::default() },
-            progress,
-        )
-    })?;
+    let (imputation, mut model) =
+        Model::learn_and(gpu, readings, history, options, progress, |assimilation, plan| {
+            carry_out(
+                assimilation,
+                plan,
+                &ImputeOptions { draws, keep_draws, seed, ..Default::default() },
+                progress,
+            )
+        })?;
     let estimate = |name: &str, guess: &Parameter| {
         imputation.parameters.iter().find(|own| own.0 == name).map_or(guess, |own| &own.1).clone()
     };
@@ -154,7 +155,9 @@ impl Model {
         // Readings that do not suit the history are refused before any long work.
         let (part, fields) = (first_part(readings)?, &prior.description.fields);
         for name in &options.inputs {
-            let is_map = [&part.labels, &prior.description.labels].iter().any(|own| own.maps.contains_key(name));
+            let is_map = [&part.labels, &prior.description.labels]
+                .iter()
+                .any(|own| own.maps.contains_key(name));
             ensure!(
                 is_map || fields.contains(name),
                 "--inputs names {name}, which is neither a map nor one of the fields {}",

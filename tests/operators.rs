@@ -355,11 +355,10 @@ fn the_gradient_of_the_cost_matches_differences_under_both_constraints() {
         ..Default::default()
     });
     for (errors, subframes) in [(0, 2), (3, 1)] {
-        let background = Background::new(&gpu, &statistics, &blend).with_errors(&Array2::from_elem((64, 1), 0.01), errors);
+        let background = Background::new(&gpu, &statistics, &blend)
+            .with_errors(&Array2::from_elem((64, 1), 0.01), errors);
         let size = background.size();
-        let cost =
-            Cost::new(&model, background.into(), &runs, subframes, (0.0, 1000))
-                .unwrap();
+        let cost = Cost::new(&model, background.into(), &runs, subframes, (0.0, 1000)).unwrap();
         let [controls, values, weights] =
             [size, 30, 30].map(|width| upload(&gpu, &[2, width], &normals(2 * width, 9)));
         let targets = Targets { controls, values, weights };

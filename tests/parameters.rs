@@ -41,7 +41,12 @@ fn check(result: &Imputation, truth: &Dataset, error: f64) {
 }
 
 /// The same from a `fraction` of `truth` with 1% of noise.
-fn checked(truth: &Dataset, history: Option<&Dataset>, law: &str, [fraction, error]: [f64; 2]) -> Imputation {
+fn checked(
+    truth: &Dataset,
+    history: Option<&Dataset>,
+    law: &str,
+    [fraction, error]: [f64; 2],
+) -> Imputation {
     let result = attempt(&truth.observe(fraction, 0.01, 0).unwrap(), history, law).unwrap();
     check(&result, truth, error);
     result
@@ -51,7 +56,10 @@ fn checked(truth: &Dataset, history: Option<&Dataset>, law: &str, [fraction, err
 fn check_estimate(estimate: &Parameter, truths: &[f64], share: f64) {
     assert_eq!(estimate.values.len(), truths.len());
     for (value, std, truth) in izip!(&estimate.values, &estimate.std, truths) {
-        assert!((value - truth).abs() < 3.5 * std && *std < share * truth.abs(), "{truth} is {value} +- {std}");
+        assert!(
+            (value - truth).abs() < 3.5 * std && *std < share * truth.abs(),
+            "{truth} is {value} +- {std}"
+        );
     }
 }
 
@@ -60,7 +68,9 @@ fn each_run_has_its_own_viscosity_and_the_kept_files_repeat_the_result() {
     let viscosity = |sample: usize| 0.03 + 0.01 * (sample % 7) as f64;
     let runs = |samples| {
         on_a_circle(samples, |sample, t, x| {
-            waves(sample, |k, phase| (-viscosity(sample) * k * k * t).exp() * (k * (x - t) + phase).sin())
+            waves(sample, |k, phase| {
+                (-viscosity(sample) * k * k * t).exp() * (k * (x - t) + phase).sin()
+            })
         })
     };
     let (folder, truth) = (Folder::new(), runs(100..103));
@@ -70,7 +80,8 @@ fn each_run_has_its_own_viscosity_and_the_kept_files_repeat_the_result() {
         [equations]\nu = '-c*u_x + nu*u_xx'";
     std::fs::write(folder.path("law.toml"), law).unwrap();
 
-    let first = folder.run("reconstruct seen.npz --history history.npz --equation law.toml --keep kept -o a.npz");
+    let first = folder
+        .run("reconstruct seen.npz --history history.npz --equation law.toml --keep kept -o a.npz");
     let kept = Law::open(folder.path("kept/law.toml")).unwrap();
     let (nu, c) = kept.parameters().map(|own| own.1).collect_tuple().unwrap();
     check_estimate(nu, &[100, 101, 102].map(viscosity), 0.05);
@@ -81,14 +92,17 @@ fn each_run_has_its_own_viscosity_and_the_kept_files_repeat_the_result() {
     });
     assert_eq!(first["parameters"], json);
 
-    let again = folder.run("impute seen.npz --prior kept/prior.safetensors --equation kept/law.toml -o b.npz");
+    let again = folder
+        .run("impute seen.npz --prior kept/prior.safetensors --equation kept/law.toml -o b.npz");
     assert_eq!(again["parameters"], json);
     assert_eq!(folder.read("a.npz"), folder.read("b.npz"));
 }
 
 #[test]
 fn runs_with_no_history_share_a_speed_of_unknown_sign_and_size() {
-    let mut truth = on_a_circle(0..3, |sample, t, x| waves(sample, |k, phase| (k * (x + 0.4 * t) + phase).sin()));
+    let mut truth = on_a_circle(0..3, |sample, t, x| {
+        waves(sample, |k, phase| (k * (x + 0.4 * t) + phase).sin())
+    });
     truth.grid.times.iter_mut().for_each(|own| *own *= 1e4);
     let law = "boundary = 'periodic'\n[parameters]\nc = { guess = 0 }\n[equations]\nu = '-c*u_x'";
     check_estimate(&checked(&truth, None, law, [0.15, 0.01]).parameters[0].1, &[-4e-5], 0.005);
@@ -103,8 +117,13 @@ fn a_rod_with_a_heated_end_gives_its_diffusivity() {
     };
     let truth = tabulate(1, steps(12, 1.0), steps(26, 0.04), temperature);
     let mut observed = truth.observe(1.0, 0.005, 0).unwrap();
-    observed.values.indexed_iter_mut().filter(|own| own.0[2] % 5 != 3).for_each(|own| *own.1 = f64::NAN);
-    let law = "[boundary]\nx = [{ value = '350' }, 'zero-flux']\n[parameters]\nD = { guess = 0.004 }
+    observed
+        .values
+        .indexed_iter_mut()
+        .filter(|own| own.0[2] % 5 != 3)
+        .for_each(|own| *own.1 = f64::NAN);
+    let law =
+        "[boundary]\nx = [{ value = '350' }, 'zero-flux']\n[parameters]\nD = { guess = 0.004 }
         [equations]\nu = 'D*u_xx'";
     let result = attempt(&observed, None, law).unwrap();
     check_estimate(&result.parameters[0].1, &[0.02], 0.01);
@@ -113,7 +132,9 @@ fn a_rod_with_a_heated_end_gives_its_diffusivity() {
 
 /// Solutions of u_t = -c u_x for c = 1 / (1 + 0.3 cos x), and that map.
 fn uneven(samples: Range<usize>) -> (Dataset, Vec<f64>) {
-    let wave = |sample, t: f64, x: f64| waves(sample, |k, phase| (k * (x + 0.3 * x.sin() - t) + phase).sin());
+    let wave = |sample, t: f64, x: f64| {
+        waves(sample, |k, phase| (k * (x + 0.3 * x.sin() - t) + phase).sin())
+    };
     let data = on_a_circle(samples, wave);
     let speeds = data.grid.space[0].iter().map(|x| 1.0 / (1.0 + 0.3 * x.cos())).collect();
     (data, speeds)
@@ -123,7 +144,11 @@ fn uneven(samples: Range<usize>) -> (Dataset, Vec<f64>) {
 fn a_map_is_learnt_from_the_history() {
     let ((history, speeds), (truth, _)) = (uneven(0..8), uneven(100..102));
     let law = "boundary = 'periodic'\n[parameters]\nc = { guess = 0.8, per = 'point' }\n[equations]\nu = '-c*u_x'";
-    check_estimate(&checked(&truth, Some(&history), law, [0.15, 0.01]).parameters[0].1, &speeds, 0.005);
+    check_estimate(
+        &checked(&truth, Some(&history), law, [0.15, 0.01]).parameters[0].1,
+        &speeds,
+        0.005,
+    );
 }
 
 #[test]
@@ -164,7 +189,9 @@ fn the_rate_of_a_string_is_estimated_with_its_shape() {
 
 #[test]
 fn what_enters_at_an_open_end_is_estimated() {
-    let reach = |sample, t: f64, x: f64| (-0.2 * x).exp() * waves(sample, |k, phase| (k * (x - t) + phase).sin());
+    let reach = |sample, t: f64, x: f64| {
+        (-0.2 * x).exp() * waves(sample, |k, phase| (k * (x - t) + phase).sin())
+    };
     let truth = tabulate(2, steps(20, 0.15), steps(25, 0.08), reach);
     checked(&truth, None, "boundary = 'open'\n[equations]\nu = '-u_x - 0.2*u'", [0.15, 0.015]);
 }
@@ -178,7 +205,10 @@ fn heat_does_not_cross_masked_cells() {
         let mode = |k: f64, phase: f64| (-0.1 * k * k * t).exp() * (k * x).cos() * phase.cos();
         2.0 * rod + waves(sample + 9 * rod as usize, |k, phase| mode(k * PI / length, phase) / k)
     });
-    let truth = LazyDataset::from(&whole).with_mask(&(0..32).map(|cell| cell % 16 == 0).collect_vec()).load().unwrap();
+    let truth = LazyDataset::from(&whole)
+        .with_mask(&(0..32).map(|cell| cell % 16 == 0).collect_vec())
+        .load()
+        .unwrap();
     let law = "boundary = 'periodic'\n[parameters]\nD = { guess = 0.3 }\n[equations]\nu = 'D*u_xx'";
     let result = checked(&truth, None, law, [0.3, 0.01]);
     check_estimate(&result.parameters[0].1, &[0.1], 0.1);

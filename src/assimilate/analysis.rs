@@ -118,10 +118,12 @@ impl Assimilation<'_> {
         )?;
         let masked = estimate.labels.masked.clone();
         let estimate = estimate.with_mask(&masked);
-        let Analyst { samples, errors, unlike, mut rejected, failed_members, estimates, .. } = analyst;
+        let Analyst { samples, errors, unlike, mut rejected, failed_members, estimates, .. } =
+            analyst;
         rejected.sort_by_key(|own| (own.line, own.sample));
         let Estimator { noise, beliefs, .. } = &plan.choice.estimator;
-        let found = izip!(noise, self.setting.scaling.factors()).map(|(own, (scale, _))| own * scale);
+        let found =
+            izip!(noise, self.setting.scaling.factors()).map(|(own, (scale, _))| own * scale);
         let mut noise = plan.given_noise.clone().unwrap_or(found.collect());
         self.setting.inputs.iter().for_each(|&field| noise[field] = 0.0);
         let law = self.knowledge().model.as_ref().map(|own| &own.law);
@@ -195,7 +197,8 @@ impl Analyst<'_> {
                     batch.chunks(most).map(|own| self.batch(choice, own)).flatten_ok().try_collect()
                 };
                 let analysed: Vec<_> = knowledge.gpu.within_memory(batch.len(), analyse)?;
-                for (Screened { run, sample, .. }, (ensemble, borne_out)) in izip!(*batch, analysed) {
+                for (Screened { run, sample, .. }, (ensemble, borne_out)) in izip!(*batch, analysed)
+                {
                     values.extend(self.values(choice, run, &ensemble)?);
                     verdicts.extend(borne_out.into_iter().map(u8::from));
                     failed += self.effort(choice, 0).members - ensemble.deviations.len();

@@ -74,7 +74,10 @@ fn inputs_of(law: &Law, setting: &Setting<'_>) -> Result<Vec<usize>> {
     let inputs = columns.into_iter().flatten().sorted().collect_vec();
     for &field in &setting.inputs {
         let name = &setting.fields[field];
-        ensure!(inputs.contains(&field), "the equation evolves {name}, so it cannot be among the --inputs");
+        ensure!(
+            inputs.contains(&field),
+            "the equation evolves {name}, so it cannot be among the --inputs"
+        );
     }
     Ok(inputs)
 }
@@ -111,7 +114,9 @@ impl<'a> Assimilation<'a> {
         }
         // A plan also holds for the equation that its estimates have been written into.
         let blank = Parameter { per: Per::All, values: vec![1.0], std: Vec::new(), is_guess: true };
-        let form = law.clone().map(|law| with_parameters(law, |_, own| Parameter { per: own.per, ..blank.clone() }));
+        let form = law
+            .clone()
+            .map(|law| with_parameters(law, |_, own| Parameter { per: own.per, ..blank.clone() }));
         digest.update(form.as_ref().map(Law::to_toml).unwrap_or_default().as_bytes());
 
         let space = setting.space(law.as_ref(), &first);
@@ -119,7 +124,10 @@ impl<'a> Assimilation<'a> {
         let this =
             Self { setting, readings, recalled, first: Vec::new(), digest: digest.finalize() };
         first.iter_mut().try_for_each(|run| this.check(run).map(drop))?;
-        ensure!(first.iter().any(|run| !run.readings.is_empty()), "there are no readings but of the inputs");
+        ensure!(
+            first.iter().any(|run| !run.readings.is_empty()),
+            "there are no readings but of the inputs"
+        );
         Ok(Self { first, ..this })
     }
 
@@ -148,7 +156,8 @@ impl<'a> Assimilation<'a> {
     /// Whether `plan` was made for these readings and this equation, and answers `options`.
     pub fn is_planned_by(&self, plan: &Plan, options: &PlanOptions) -> bool {
         plan.digest == self.digest
-            && izip!(self.parameters(), &plan.guesses).all(|(own, guess)| !own.is_guess || own.typical() == *guess)
+            && izip!(self.parameters(), &plan.guesses)
+                .all(|(own, guess)| !own.is_guess || own.typical() == *guess)
             && options.noise.as_ref().is_none_or(|noise| plan.given_noise.as_ref() == Some(noise))
             && options.draws.is_none_or(|draws| draws == 1 || draws <= plan.choice.members)
     }

@@ -9,7 +9,10 @@ use itertools::{Itertools, izip};
 use ndarray::{Array2, ArrayView2, Axis, s};
 
 use super::{Model, with_parameters};
-use crate::pde::{Argument, Directions, Outcome, Parameter, Per, Refinement, Solution, SolverSettings, Standardised};
+use crate::pde::{
+    Argument, Directions, Outcome, Parameter, Per, Refinement, Solution, SolverSettings,
+    Standardised,
+};
 use crate::tensor::{DType, Tensor};
 
 /// The values that one use of the solver returns.
@@ -29,7 +32,14 @@ impl Model {
         steps: usize,
         deadline: Option<Instant>,
     ) -> Result<Dynamics> {
-        let settings = SolverSettings { rtol: FINEST, atol: tolerance, max_steps: steps, deadline, unrolls: self.points() >= UNROLLED, ..Default::default() };
+        let settings = SolverSettings {
+            rtol: FINEST,
+            atol: tolerance,
+            max_steps: steps,
+            deadline,
+            unrolls: self.points() >= UNROLLED,
+            ..Default::default()
+        };
         let Self { gpu, law, grid, scaling, space, refinement, .. } = self;
         let masked = space.mask.iter().step_by(space.fields).copied().collect_vec();
         let masked = if masked.contains(&true) { &masked[..] } else { &[] };
@@ -98,20 +108,23 @@ impl Dynamics {
     fn up(&self, values: Tensor, channels: usize) -> Tensor {
         let Some(refinement) = &self.refinement else { return values };
         let shape = [&self.frame_shape[..self.frame_shape.len() - 1], &[channels]].concat();
-        refinement.up(&values.reshape(&[vec![values.size() / shape.iter().product::<usize>()], shape].concat()))
+        refinement.up(&values
+            .reshape(&[vec![values.size() / shape.iter().product::<usize>()], shape].concat()))
     }
 
     /// Takes states `[..., space..., field]` back from it.
     fn down(&self, states: Tensor) -> Tensor {
         let Some(refinement) = &self.refinement else { return states };
-        let (leading, frame) = states.shape().split_at(states.shape().len() - self.frame_shape.len());
+        let (leading, frame) =
+            states.shape().split_at(states.shape().len() - self.frame_shape.len());
         let frames = states.reshape(&[&[leading.iter().product()], frame].concat());
         refinement.down(&frames).reshape(&[leading, &self.frame_shape].concat())
     }
 
     /// Takes an argument `[..., point]` to it.
     fn argument_up(&self, values: &Tensor) -> Tensor {
-        let (leading, finer) = (&values.shape()[..values.shape().len() - 1], self.up(values.clone(), 1));
+        let (leading, finer) =
+            (&values.shape()[..values.shape().len() - 1], self.up(values.clone(), 1));
         finer.reshape(&[leading, &[finer.size() / leading.iter().product::<usize>()]].concat())
     }
 
@@ -119,11 +132,15 @@ impl Dynamics {
         let Standardised { scale, shift, .. } = &self.physics;
         let states = firsts.reshape(&[&firsts.shape()[..1], &self.frame_shape].concat());
         let states = self.up(states, scale.size());
-        (states.mul_add(scale, shift), times.iter().map(|own| self.physics.times(own.as_ref())).collect())
+        (
+            states.mul_add(scale, shift),
+            times.iter().map(|own| self.physics.times(own.as_ref())).collect(),
+        )
     }
 
     fn outputs(&self, solution: Solution) -> Solved {
-        let (Standardised { shift, inverse_scale, .. }, outcomes) = (&self.physics, solution.outcomes);
+        let (Standardised { shift, inverse_scale, .. }, outcomes) =
+            (&self.physics, solution.outcomes);
         Solved {
             values: self.down((solution.states - shift) * inverse_scale),
             finished: outcomes.iter().map(|&own| own == Outcome::Finished).collect(),
@@ -133,7 +150,8 @@ impl Dynamics {
 
     /// The same with the `values` of a parameter, in the data's units.
     pub fn with_parameter(self, variable: usize, values: &Tensor) -> Self {
-        let values = if values.shape().len() > 1 { self.argument_up(values) } else { values.clone() };
+        let values =
+            if values.shape().len() > 1 { self.argument_up(values) } else { values.clone() };
         Self { physics: self.physics.with_values(variable, &values), ..self }
     }
 
@@ -196,7 +214,9 @@ impl Dynamics {
             {
                 match later.states(index) {
                     Some(solved) => {
-                        for (value, &own, masked) in izip!(&mut row, solved, self.mask.iter().cycle()) {
+                        for (value, &own, masked) in
+                            izip!(&mut row, solved, self.mask.iter().cycle())
+                        {
                             *value = if *masked { 0.0 } else { *value - f64::from(own) };
                         }
                     }

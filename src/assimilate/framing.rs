@@ -108,7 +108,9 @@ impl Setting<'_> {
         let (times, lead) = self.frames(&outline.grid)?;
         let gather = |readings: &Vec<Reading>| {
             let domain = (&outline.grid, &self.memory.masked[..]);
-            let input = |&field: &usize| Input::gather((field, &self.fields[field]), readings, domain, &times);
+            let input = |&field: &usize| {
+                Input::gather((field, &self.fields[field]), readings, domain, &times)
+            };
             self.inputs.iter().map(input).collect()
         };
         let inputs: Vec<Vec<Input>> = outline.samples.iter().map(gather).collect::<Result<_>>()?;
@@ -158,7 +160,8 @@ impl Framed {
         let all = estimate.values.as_slice_mut().expect("it is contiguous");
         for (own, inputs) in izip!(all.chunks_mut(self.kept.len() * mask.len()), &self.inputs) {
             for input in inputs {
-                let open = izip!(input.within(own, fields.len()), &input.frames).filter(|own| !own.0.is_nan());
+                let open = izip!(input.within(own, fields.len()), &input.frames)
+                    .filter(|own| !own.0.is_nan());
                 open.for_each(|(own, given)| *own = *given);
             }
         }

@@ -75,7 +75,10 @@ impl Input {
         let mut frames = values.index_axis(Axis(2), field).to_owned();
         for ((frame, point), value) in frames.indexed_iter_mut() {
             let time = given[frame];
-            ensure!(!value.is_nan() || !exists(point), "the input {name} has gaps at t = {time}; {REMEDY}");
+            ensure!(
+                !value.is_nan() || !exists(point),
+                "the input {name} has gaps at t = {time}; {REMEDY}"
+            );
             *value = if value.is_nan() { 0.0 } else { *value };
         }
         let frames = between_frames(&given, frames.view(), times).index_axis_move(Axis(1), 0);
@@ -83,14 +86,22 @@ impl Input {
     }
 
     /// That of a `trajectory` `[frame, point, field]` with so many `frames` and `fields`.
-    pub(super) fn of_trajectory(field: usize, trajectory: &[f64], [frames, fields]: [usize; 2]) -> Self {
+    pub(super) fn of_trajectory(
+        field: usize,
+        trajectory: &[f64],
+        [frames, fields]: [usize; 2],
+    ) -> Self {
         let values = trajectory[field..].iter().step_by(fields).copied().collect_vec();
         let frames = ArcArray2::from_shape_vec((frames, values.len() / frames), values);
         Self { field, frames: frames.expect("frames are whole") }
     }
 
     /// Its place in a `trajectory` of so many `fields`, from the first frame on.
-    pub(super) fn within<'a, T>(&self, trajectory: &'a mut [T], fields: usize) -> impl Iterator<Item = &'a mut T> {
+    pub(super) fn within<'a, T>(
+        &self,
+        trajectory: &'a mut [T],
+        fields: usize,
+    ) -> impl Iterator<Item = &'a mut T> {
         trajectory[self.field..].iter_mut().step_by(fields)
     }
 }

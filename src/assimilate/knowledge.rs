@@ -88,7 +88,18 @@ impl Knowledge {
         };
         let (subspaces, symmetries, model_error) = Default::default();
         let (gpu, space, scaling) = (gpu.clone(), space.clone(), scaling.clone());
-        Self { gpu, space, scaling, history, model, past_model, statistics, subspaces, symmetries, model_error }
+        Self {
+            gpu,
+            space,
+            scaling,
+            history,
+            model,
+            past_model,
+            statistics,
+            subspaces,
+            symmetries,
+            model_error,
+        }
     }
 
     /// The history, for methods that are only tried where there is one.
@@ -119,7 +130,8 @@ impl Knowledge {
     pub fn is_steady(&self) -> bool {
         let (all, size) = (&self.history().trajectories, self.space.size());
         let [first, last] = [0, all.ncols() - size].map(|start| {
-            let frames = all.slice(s![..;(all.nrows() * size).div_ceil(TRIED_VALUES), start..start + size]);
+            let frames =
+                all.slice(s![..;(all.nrows() * size).div_ceil(TRIED_VALUES), start..start + size]);
             power_spectrum(&self.space, &frames.iter().copied().collect_vec())
         });
         (&first - &last).abs().sum() < STEADY * (first + last).sum()
@@ -158,9 +170,12 @@ impl Knowledge {
         let both = stacked(&[firsts.to_owned(), &firsts + &nudges]);
         let own_times = times[..firsts.nrows()].iter().map(Vec::as_slice).collect_vec();
         let later = dynamics.advance(both.view(), &own_times, None)?;
-        let ends = (0..firsts.nrows()).filter_map(|own| later.states(own).zip(later.states(own + firsts.nrows())));
-        let gaps = ends.flat_map(|(a, b)| izip!(a, b).rev().take(size)).map(|(a, b)| f64::from(a - b));
-        let is_unstable = root_mean_square(&gaps.collect_vec()) > UNSTABLE * root_mean_square(&nudges);
+        let ends = (0..firsts.nrows())
+            .filter_map(|own| later.states(own).zip(later.states(own + firsts.nrows())));
+        let gaps =
+            ends.flat_map(|(a, b)| izip!(a, b).rev().take(size)).map(|(a, b)| f64::from(a - b));
+        let is_unstable =
+            root_mean_square(&gaps.collect_vec()) > UNSTABLE * root_mean_square(&nudges);
         let solver_steps = later.steps;
         let overall = root_mean_square(dynamics.departures(some, &times)?.slice(s![.., size..]));
         let steps = dynamics

@@ -9,8 +9,8 @@ use super::forecast::in_windows_then_forecast;
 use super::knowledge::Knowledge;
 use super::network::Network;
 use super::windows::in_windows;
-use super::{Blend, Constraint, Effort, Ensemble, Kriging, Neighbourhood, Run, Space, Statistics};
 use super::{Belief, gaps, local, variational};
+use super::{Blend, Constraint, Effort, Ensemble, Kriging, Neighbourhood, Run, Space, Statistics};
 use crate::data::{NamedWeights, Reading};
 
 /// The most frames and values of a window, where no history sets its length.

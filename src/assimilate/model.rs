@@ -62,20 +62,24 @@ impl Model {
         (fields, scaling): (&[String], &Scaling),
         maps: &Maps,
     ) -> Result<Self> {
-        let (columns, names, points) = (law.columns(fields), law.names(), space.size() / space.fields);
+        let (columns, names, points) =
+            (law.columns(fields), law.names(), space.size() / space.fields);
         let evolved = columns[..law.fields.len()].iter().flatten().collect_vec();
-        let masked = space.mask.chunks(space.fields).map(|own| evolved.iter().any(|&&field| own[field]));
+        let masked =
+            space.mask.chunks(space.fields).map(|own| evolved.iter().any(|&&field| own[field]));
         let masked = masked.collect_vec();
         for (variable, own) in law.parameters().filter(|own| own.1.per == Per::Point) {
-            own.spread_over(points).with_context(|| format!("{} does not fit the grid", names[variable]))?;
+            own.spread_over(points)
+                .with_context(|| format!("{} does not fit the grid", names[variable]))?;
         }
-        let moments = |(variable, column): (usize, &Option<usize>)| match (column, law.rate_of(variable)) {
-            (Some(own), _) => scaling.0[*own],
-            (None, Some(field)) => {
-                (0.0, columns[field].map_or(1.0, |own| scaling.0[own].1) / grid.frame_spacing())
-            }
-            (None, None) => (0.0, 0.0),
-        };
+        let moments =
+            |(variable, column): (usize, &Option<usize>)| match (column, law.rate_of(variable)) {
+                (Some(own), _) => scaling.0[*own],
+                (None, Some(field)) => {
+                    (0.0, columns[field].map_or(1.0, |own| scaling.0[own].1) / grid.frame_spacing())
+                }
+                (None, None) => (0.0, 0.0),
+            };
         let mut scaling = Scaling(columns.iter().enumerate().map(moments).collect());
         let mut own_maps = Vec::new();
         for variable in (0..names.len()).filter(|&own| law.role(own) == Some(&Role::Map)) {
@@ -117,7 +121,8 @@ impl Model {
 
     /// Whether its maps are those of `other`, but for rounding.
     pub(super) fn has_maps_of(&self, other: &Self) -> bool {
-        let mut pairs = izip!(&self.maps, &other.maps).flat_map(|(ours, theirs)| izip!(&ours.1, &theirs.1));
+        let mut pairs =
+            izip!(&self.maps, &other.maps).flat_map(|(ours, theirs)| izip!(&ours.1, &theirs.1));
         pairs.all(|(ours, theirs)| (ours - theirs).abs() <= 1e-5 * ours.abs())
     }
 
@@ -149,7 +154,8 @@ impl Model {
         for (field, axis, side) in iproduct!(0..space.fields, 0..self.grid.space.len(), 0..2) {
             if self.law.end(field, axis, side).is_some_and(|own| is_wanted(&own)) {
                 let values = (field..space.size()).step_by(space.fields);
-                let on_it = values.filter(|&at| space.place(at)[axis] == side * (space.points[axis] - 1));
+                let on_it =
+                    values.filter(|&at| space.place(at)[axis] == side * (space.points[axis] - 1));
                 let free = on_it.filter(|&at| !std::mem::replace(&mut is_taken[at], true));
                 ends.push((field, axis, free.map(|at| at / space.fields).collect_vec()));
             }
@@ -177,10 +183,13 @@ impl Model {
     /// Rows of the data's values `[point, field]` as those of a state, with zero for hidden rates.
     pub(super) fn as_states(&self, frames: ArrayView2<'_, f64>) -> Array2<f64> {
         let fields = self.space.fields;
-        Array2::from_shape_fn((frames.nrows(), frames.ncols() / self.fields * fields), |(row, at)| {
-            let value = |own: usize| frames[[row, at / fields * self.fields + own]];
-            self.columns[at % fields].map_or(0.0, value)
-        })
+        Array2::from_shape_fn(
+            (frames.nrows(), frames.ncols() / self.fields * fields),
+            |(row, at)| {
+                let value = |own: usize| frames[[row, at / fields * self.fields + own]];
+                self.columns[at % fields].map_or(0.0, value)
+            },
+        )
     }
 
     /// The states `[frame, value]` of a `trajectory` of at least two frames. Its differences stand

@@ -31,7 +31,13 @@ impl Belief {
             _ => vec![parameter.typical()],
         };
         let is_logarithmic = centre.iter().all(|own| own * centre[0].signum() > 0.0);
-        Self { centre, is_guess: parameter.is_guess, is_logarithmic, width: is_logarithmic.then_some(GUESS_WIDTH), std: Vec::new() }
+        Self {
+            centre,
+            is_guess: parameter.is_guess,
+            is_logarithmic,
+            width: is_logarithmic.then_some(GUESS_WIDTH),
+            std: Vec::new(),
+        }
     }
 
     /// One for each of a `law`'s parameters.
@@ -76,7 +82,10 @@ impl Estimate {
 }
 
 /// `law` with each parameter changed, which is given with its name.
-pub(crate) fn with_parameters(mut law: Law, mut change: impl FnMut(&str, &Parameter) -> Parameter) -> Law {
+pub(crate) fn with_parameters(
+    mut law: Law,
+    mut change: impl FnMut(&str, &Parameter) -> Parameter,
+) -> Law {
     for Symbol { name, role } in &mut law.symbols {
         if let Role::Parameter(own) = role {
             *own = change(name, own);

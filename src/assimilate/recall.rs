@@ -129,9 +129,16 @@ impl Setting<'_> {
     }
 
     /// The readings have these `maps`, with those of the history that they lack.
-    pub(super) fn recall(&self, gpu: &Gpu, space: &Space, law: Option<Law>, maps: &Maps) -> Result<Recalled> {
+    pub(super) fn recall(
+        &self,
+        gpu: &Gpu,
+        space: &Space,
+        law: Option<Law>,
+        maps: &Maps,
+    ) -> Result<Recalled> {
         let model = |maps: &Maps| {
-            let new = |law| Model::new(gpu, law, (self.grid, space), (self.fields, &self.scaling), maps);
+            let new =
+                |law| Model::new(gpu, law, (self.grid, space), (self.fields, &self.scaling), maps);
             law.clone().map(new).transpose()
         };
         let (present, mut past_maps) = (model(maps)?, maps.clone());
@@ -156,7 +163,11 @@ impl Setting<'_> {
         let whole = History {
             trajectories: stacked(&[past.trajectories.clone(), more.trajectories.clone()]),
             times: past.times.iter().chain(&more.times).cloned().collect_vec(),
-            with_gaps: past.with_gaps.clone().zip(more.with_gaps.clone()).map(|own| stacked(&<[_; 2]>::from(own))),
+            with_gaps: past
+                .with_gaps
+                .clone()
+                .zip(more.with_gaps.clone())
+                .map(|own| stacked(&<[_; 2]>::from(own))),
             ..past.clone()
         };
         Ok(Recalled { knowledge: know(Some(whole)), held_out, apart: Some(know(Some(past))) })

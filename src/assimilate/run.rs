@@ -100,8 +100,12 @@ impl Ensemble {
     /// Puts in the inputs of `run`, which has so many `fields`. They are certain.
     pub(super) fn give(&mut self, run: &Run, fields: usize) {
         for input in &run.inputs {
-            izip!(input.within(&mut self.estimate, fields), &input.frames).for_each(|(own, given)| *own = *given);
-            self.deviations.iter_mut().flat_map(|own| input.within(own, fields)).for_each(|own| *own = 0.0);
+            izip!(input.within(&mut self.estimate, fields), &input.frames)
+                .for_each(|(own, given)| *own = *given);
+            self.deviations
+                .iter_mut()
+                .flat_map(|own| input.within(own, fields))
+                .for_each(|own| *own = 0.0);
         }
     }
 

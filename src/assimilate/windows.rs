@@ -62,7 +62,9 @@ impl Windows {
         }
         let members = parts.iter().map(|part| part.deviations.len()).min().unwrap_or(0);
         // Each reading is in about two windows.
-        let parameter = |index: usize| Estimate::pooled(parts.iter().map(|own| &own.parameters[index])).widened(2.0);
+        let parameter = |index: usize| {
+            Estimate::pooled(parts.iter().map(|own| &own.parameters[index])).widened(2.0)
+        };
         let mut whole = Ensemble {
             parameters: (0..parts[0].parameters.len()).map(parameter).collect(),
             estimate: vec![0.0; frames * size],

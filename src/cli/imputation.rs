@@ -20,23 +20,30 @@ const MOST_LISTED: usize = 20;
 fn nested(values: &[f64], shape: &[usize]) -> Value {
     match shape {
         [] => json!(values[0]),
-        [count, inner @ ..] => values.chunks(values.len() / count).map(|own| nested(own, inner)).collect(),
+        [count, inner @ ..] => {
+            values.chunks(values.len() / count).map(|own| nested(own, inner)).collect()
+        }
     }
 }
 
 /// A line for a parameter, or one for each sample, which has a `name`.
-fn estimates((symbol, parameter): &(String, Parameter), name: impl Fn(&usize) -> String) -> Vec<String> {
+fn estimates(
+    (symbol, parameter): &(String, Parameter),
+    name: impl Fn(&usize) -> String,
+) -> Vec<String> {
     let Parameter { per, values, std, .. } = parameter;
-    let estimate = |at: usize| format!("{symbol} = {:.4e}, with a standard error of {:.1e}", values[at], std[at]);
+    let estimate = |at: usize| {
+        format!("{symbol} = {:.4e}, with a standard error of {:.1e}", values[at], std[at])
+    };
     let range = |all: &[f64], digits: usize| {
         let (least, most) = all.iter().minmax().into_option().expect("there are values");
         format!("{least:.digits$e} to {most:.digits$e}")
     };
     match per {
         Per::All => vec![estimate(0)],
-        Per::Sample if values.len() <= MOST_LISTED => {
-            (0..values.len()).map(|at| format!("in sample {}, {}", name(&at), estimate(at))).collect()
-        }
+        Per::Sample if values.len() <= MOST_LISTED => (0..values.len())
+            .map(|at| format!("in sample {}, {}", name(&at), estimate(at)))
+            .collect(),
         _ => vec![format!(
             "{symbol} = {}, with standard errors of {}; --json lists them",
             range(values, 3),
@@ -106,7 +113,10 @@ pub fn save(
             Per::Sample => vec![own.values.len()],
             Per::Point => estimate.grid.points(),
         };
-        (name.clone(), json!({ "value": nested(&own.values, &shape), "std": nested(&own.std, &shape) }))
+        (
+            name.clone(),
+            json!({ "value": nested(&own.values, &shape), "std": nested(&own.std, &shape) }),
+        )
     };
     json["parameters"] = Value::Object(imputation.parameters.iter().map(parameter).collect());
     let noise = imputation.noise.as_ref().map(|levels| estimate.fields.iter().zip(levels));

@@ -38,7 +38,13 @@ fn physics(prior: &Prior, law: &Law, kind: GuidanceKind) -> Result<Standardised>
         "guided draws cannot use an equation with inputs, hidden rates or a parameter for each \
          sample; leave out --no-refine"
     );
-    Standardised::new(prior.gpu(), &law, (&description.grid, &[]), (&description.scaling(), &[]), &settings)
+    Standardised::new(
+        prior.gpu(),
+        &law,
+        (&description.grid, &[]),
+        (&description.scaling(), &[]),
+        &settings,
+    )
 }
 
 /// Normalised readings: zero, and masked out, where nothing was seen.

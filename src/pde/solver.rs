@@ -238,8 +238,7 @@ impl Solver {
         let wanted = self.wanted(directions.coefficients.is_some(), |own| {
             self.arguments.0.get(&own).map(|_| is_changed(own))
         });
-        let (task, tangent) =
-            (machine.advance(true), Task::Tangent(wanted));
+        let (task, tangent) = (machine.advance(true), Task::Tangent(wanted));
         let (count, pairs) = (directions.count(), machine.most_jobs(&tangent, outputs)?);
         let (mut parts, mut tangents) = (Vec::new(), Vec::new());
         for jobs in batches(states.shape()[0], pairs.min(machine.most_jobs(&task, outputs)?)) {

@@ -39,16 +39,22 @@ impl Standardised {
     ) -> Result<Self> {
         let units = Units::for_law(law, grid, &scaling.0);
         let factors = scaling.factors().enumerate();
-        let factors = factors.map(|(own, (scale, shift))| (scale / units.fields[own], units.value(own, shift))).collect_vec();
-        let (scale, shift): (Vec<f64>, Vec<f64>) = factors[..law.fields.len()].iter().copied().unzip();
+        let factors = factors
+            .map(|(own, (scale, shift))| (scale / units.fields[own], units.value(own, shift)))
+            .collect_vec();
+        let (scale, shift): (Vec<f64>, Vec<f64>) =
+            factors[..law.fields.len()].iter().copied().unzip();
         let inverse = Vec::from_iter(scale.iter().map(|&s| if s > 0.0 { s.recip() } else { 0.0 }));
         let least = inverse.iter().copied().fold(0.5, f64::max).recip();
-        let settings = SolverSettings { atol: (least * settings.atol).max(FINEST), ..settings.clone() };
+        let settings =
+            SolverSettings { atol: (least * settings.atol).max(FINEST), ..settings.clone() };
         let upload = |values: &[f64]| Tensor::from_f64(gpu, &[values.len()], DType::F32, values);
-        let mut solver = Solver::masked(gpu, &units.law(law), &units.grid(grid), masked, &settings)?;
+        let mut solver =
+            Solver::masked(gpu, &units.law(law), &units.grid(grid), masked, &settings)?;
         for (variable, map) in maps {
             let values = upload(&map.iter().map(|&own| units.value(*variable, own)).collect_vec());
-            solver = solver.with_argument(Argument::Variable(*variable), &values.reshape(&[1, map.len()]));
+            solver = solver
+                .with_argument(Argument::Variable(*variable), &values.reshape(&[1, map.len()]));
         }
         Ok(Self {
             solver,
@@ -75,10 +81,15 @@ impl Standardised {
     /// The same with an input or an inflow `[row, time, 2, point]`: its standardised value, and how
     /// much that changes in a usual frame.
     pub fn with_series(self, argument: Argument, series: &Tensor) -> Self {
-        let (Argument::Variable(variable) | Argument::Outside(variable) | Argument::First(variable)) = argument;
+        let (Argument::Variable(variable)
+        | Argument::Outside(variable)
+        | Argument::First(variable)) = argument;
         let (scale, shift) = self.factors[variable];
         let [scale, shift] = [[scale, scale / self.frame], [shift, 0.0]]
             .map(|own| Tensor::from_f64(series.gpu(), &[2, 1], DType::F32, &own));
-        Self { solver: self.solver.with_argument(argument, &series.mul_add(&scale, &shift)), ..self }
+        Self {
+            solver: self.solver.with_argument(argument, &series.mul_add(&scale, &shift)),
+            ..self
+        }
     }
 }

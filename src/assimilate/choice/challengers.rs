@@ -11,7 +11,9 @@ use crate::assimilate::knowledge::Knowledge;
 use crate::assimilate::linear::root_mean_square;
 use crate::assimilate::method::{free_length, own_statistics};
 use crate::assimilate::windows::Windows;
-use crate::assimilate::{Blend, Effort, Estimator, Method, Model, Run, Scope, network, variational};
+use crate::assimilate::{
+    Blend, Effort, Estimator, Method, Model, Run, Scope, network, variational,
+};
 use crate::pde::Per;
 
 /// A record's own EOFs need this many frames, and this share of their points.
@@ -76,15 +78,22 @@ impl Contest<'_> {
         let knowledge = self.judge.knowledge;
         let model = knowledge.past_model.as_ref().or(knowledge.model.as_ref());
         let is_like = self.judge.is_like_history;
-        let is_taught = |own: &&Model| own.law.parameters().any(|own| is_like || own.1.per != Per::Sample);
-        let (Some(model), Some(_), Some(spare)) = (model.filter(is_taught), &knowledge.history, self.spare()) else {
+        let is_taught =
+            |own: &&Model| own.law.parameters().any(|own| is_like || own.1.per != Per::Sample);
+        let (Some(model), Some(_), Some(spare)) =
+            (model.filter(is_taught), &knowledge.history, self.spare())
+        else {
             return Ok(());
         };
         self.chooser.progress.update("learning parameters", 0.0);
-        let effort = Effort::new(0, self.chooser.seed).limited(1.0, self.chooser.after(TRIAL_SHARE * spare));
+        let effort =
+            Effort::new(0, self.chooser.seed).limited(1.0, self.chooser.after(TRIAL_SHARE * spare));
         match variational::learn(knowledge, model, (blend, is_like), &effort) {
             Ok(beliefs) => self.beliefs = beliefs,
-            Err(cause) => self.chooser.progress.note(&format!("the history shows nothing of the parameters: {cause:#}")),
+            Err(cause) => self
+                .chooser
+                .progress
+                .note(&format!("the history shows nothing of the parameters: {cause:#}")),
         }
         knowledge.gpu.health()
     }
@@ -96,7 +105,9 @@ impl Contest<'_> {
         }
         let given = self.chooser.noise.map_or(vec![0.0; blend.noise.len()], <[f64]>::to_vec);
         let trusts_history = self.judge.trusts_twins();
-        let blend = match self.judge.is_like_history && knowledge.history.as_ref().is_some_and(|own| !own.is_record) {
+        let blend = match self.judge.is_like_history
+            && knowledge.history.as_ref().is_some_and(|own| !own.is_record)
+        {
             true => knowledge.statistics.for_first_frames(&blend),
             false => blend,
         };
@@ -106,7 +117,8 @@ impl Contest<'_> {
             .model_error(&self.chooser.effort(0.1))?
             .filter(|_| self.judge.is_like_history);
         // On an attractor, small scales follow from the large ones, which no Gaussian knows.
-        let is_on_attractor = known.is_some_and(|own| own.is_unstable) && trusts_history && knowledge.is_steady();
+        let is_on_attractor =
+            known.is_some_and(|own| own.is_unstable) && trusts_history && knowledge.is_steady();
         let with = |model_error: f64| Estimator {
             noise: given.clone(),
             gains: if trusts_history && model_error == 0.0 { Vec::new() } else { vec![1.0] },
@@ -117,9 +129,12 @@ impl Contest<'_> {
         let before = self.champion().misfit();
         // A strong constraint cannot do better than the equation does on the history.
         let mut is_noise_alone = false;
-        if let Some(trial) = known.is_none_or(|own| own.overall < before).then(|| self.trial(with(0.0))).flatten() {
+        if let Some(trial) =
+            known.is_none_or(|own| own.overall < before).then(|| self.trial(with(0.0))).flatten()
+        {
             is_noise_alone = trial.as_ref().is_ok_and(|trial| {
-                izip!(&trial.estimator.noise, &blend.noise).all(|(ours, theirs)| *ours < NOISE_ALONE * theirs)
+                izip!(&trial.estimator.noise, &blend.noise)
+                    .all(|(ours, theirs)| *ours < NOISE_ALONE * theirs)
             });
             self.enter(trial)?;
         }
@@ -130,7 +145,9 @@ impl Contest<'_> {
         let error = match known {
             Some(own) if own.overall < 0.3 * champion.misfit() => return Ok(()),
             Some(own) => 1.5 * root_mean_square(&own.steps),
-            None if is_noise_alone || (is_strong && champion.misfit() < 0.25 * before) => return Ok(()),
+            None if is_noise_alone || (is_strong && champion.misfit() < 0.25 * before) => {
+                return Ok(());
+            }
             None => champion.misfit() / frames.sqrt(),
         };
         self.challenge(with(error))

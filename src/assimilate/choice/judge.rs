@@ -10,7 +10,9 @@ use super::folds::Folds;
 use super::twins::Twins;
 use crate::assimilate::knowledge::Knowledge;
 use crate::assimilate::linear::{quantile, root_mean_square};
-use crate::assimilate::{Belief, Effort, Ensemble, Estimator, Method, Observation, Run, Space, variational};
+use crate::assimilate::{
+    Belief, Effort, Ensemble, Estimator, Method, Observation, Run, Space, variational,
+};
 use crate::data::Reading;
 
 /// The readings decide between two methods if their errors differ by this many standard errors, and

@@ -102,8 +102,13 @@ impl Chooser<'_> {
             are_unlike || (judge.has_enough_twins() && judge.is_harder_than_history(&kriging));
         judge.is_like_history = !is_unlike;
 
-        let mut contest =
-            Contest { chooser: self, judge, champions: Vec::new(), scores: Vec::new(), beliefs: Vec::new() };
+        let mut contest = Contest {
+            chooser: self,
+            judge,
+            champions: Vec::new(),
+            scores: Vec::new(),
+            beliefs: Vec::new(),
+        };
         contest.enter(Ok(kriging))?;
         for &scope in &scopes[1..] {
             let blend = screening::fit(knowledge, scope, &runs, self.noise, &self.effort(0.1));
@@ -116,7 +121,11 @@ impl Chooser<'_> {
         contest.try_own_eofs()?;
         // The local fit cannot use such an equation, so it must beat a method that does.
         let is_open = knowledge.model.as_ref().is_some_and(|own| !own.is_closed());
-        let known = contest.spare().map(|_| knowledge.model_error(&self.effort(0.1))).transpose()?.flatten();
+        let known = contest
+            .spare()
+            .map(|_| knowledge.model_error(&self.effort(0.1)))
+            .transpose()?
+            .flatten();
         let is_first = is_open || known.is_some_and(|own| own.is_unstable && !own.is_stiff);
         if is_first {
             contest.try_variational()?;

@@ -45,7 +45,8 @@ impl Twins {
                 izip!(moved, values).map(|(own, value)| Reading { value, ..own }).collect()
             });
             let shape = [times.len(), knowledge.space.fields];
-            let inputs = pattern.inputs.iter().map(|own| Input::of_trajectory(own.field, &truth, shape));
+            let inputs =
+                pattern.inputs.iter().map(|own| Input::of_trajectory(own.field, &truth, shape));
             (Run { inputs: inputs.collect(), times, readings, held_out }, truth)
         };
         let (runs, truths) = patterns.iter().cycle().take(count).enumerate().map(twin).unzip();

@@ -155,16 +155,20 @@ impl Blend {
         let floors = sizes.iter().map(|size| LEAST_NOISE * size.max(1e-5)).collect_vec();
         let blocks = blocks(&windows[..enough], &all, effort);
         let fitted = |blend: &Self| blend.fitted(&blocks, noise, &floors, effort);
-        let only = |is_kept: fn(&&Term) -> bool| {
-            Self { terms: start.terms.iter().filter(is_kept).cloned().collect(), ..start.clone() }
+        let only = |is_kept: fn(&&Term) -> bool| Self {
+            terms: start.terms.iter().filter(is_kept).cloned().collect(),
+            ..start.clone()
         };
         let (simpler, price) = match scope {
             // A faint term costs the likelihood little, but blurs what the history knows exactly.
-            Scope::Trajectories if start.is_windowed() => (only(|term| term.is_windowed()), OTHER_TERMS),
+            Scope::Trajectories if start.is_windowed() => {
+                (only(|term| term.is_windowed()), OTHER_TERMS)
+            }
             // Beside a history's patterns, a few stations can mistake chance for smoothness. So the
             // smooth terms must pay for their parameters, by Schwarz's criterion.
             Scope::Frames if statistics.frames() > 0 => {
-                let rough = only(|term| !matches!(term.kernels[0], Kernel::Matern | Kernel::Gaussian));
+                let rough =
+                    only(|term| !matches!(term.kernels[0], Kernel::Matern | Kernel::Gaussian));
                 let readings = blocks.iter().map(|block| block.chosen.len()).sum::<usize>() as f64;
                 let more = start.parameters().len() - rough.parameters().len();
                 (rough, 0.5 * readings.ln() * more as f64)
@@ -172,7 +176,9 @@ impl Blend {
             _ => return fitted(&start).0,
         };
         let (simpler, simpler_cost) = fitted(&simpler);
-        if scope == Scope::Trajectories && !simpler.would_gain(&start.terms[simpler.terms.len()..], &blocks) {
+        if scope == Scope::Trajectories
+            && !simpler.would_gain(&start.terms[simpler.terms.len()..], &blocks)
+        {
             return simpler;
         }
         let (blend, cost) = fitted(&start);
@@ -188,7 +194,10 @@ impl Blend {
             added.flat_map(|term| &mut term.amplitudes).for_each(|own| *own *= share);
             let mut slopes = blend.cost(blocks).1.into_iter();
             let gains = blend.terms.iter().map(|term| {
-                let own = slopes.by_ref().take(term.amplitudes.len() + term.lengths.len() + 1).collect_vec();
+                let own = slopes
+                    .by_ref()
+                    .take(term.amplitudes.len() + term.lengths.len() + 1)
+                    .collect_vec();
                 own[..term.amplitudes.len()].iter().any(|&own| own < -1.0)
             });
             gains.collect_vec()[self.terms.len()..].contains(&true)

@@ -140,7 +140,10 @@ impl Statistics {
         };
         let anomalies = trajectories - &mean;
         let spectrum = Spectrum::new(space, anomalies.view());
-        let firsts = anomalies.slice(s![..count.min(PATTERN_FRAMES).min((TESTED_VALUES / space.size()).max(8)), ..space.size()]);
+        let firsts = anomalies.slice(s![
+            ..count.min(PATTERN_FRAMES).min((TESTED_VALUES / space.size()).max(8)),
+            ..space.size()
+        ]);
         let stationary_share = stationary_share(space, &firsts.iter().copied().collect_vec());
         let root = match count > MOST_TRAJECTORIES {
             true => Eofs::new(anomalies, MOST_TRAJECTORIES * 3 / 5, 1e-5).root(),
@@ -199,7 +202,10 @@ impl Statistics {
 
     /// The mean of the first frame under `blend`, and its covariance: a spectrum `[mode, field]`, and
     /// some patterns.
-    pub(in crate::assimilate) fn first_frame(&self, blend: &Blend) -> (Array1<f64>, Array2<f64>, Array2<f64>) {
+    pub(in crate::assimilate) fn first_frame(
+        &self,
+        blend: &Blend,
+    ) -> (Array1<f64>, Array2<f64>, Array2<f64>) {
         let (space, torus) = (&self.space, self.space.torus());
         let mut spectrum = Array2::zeros((torus.size(), space.fields));
         let mut patterns = vec![Array2::zeros((0, space.size()))];

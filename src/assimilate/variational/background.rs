@@ -134,10 +134,7 @@ impl Background {
         let gain = |band: usize| gains.get(band).copied().unwrap_or(1.0);
         let mut variances = self.variances.clone();
         izip!(&mut variances, self.bands()).for_each(|(own, band)| *own *= gain(band));
-        let eofs = self
-            .eofs
-            .as_ref()
-            .map(|own| own * gain(self.band_count() - 1).sqrt());
+        let eofs = self.eofs.as_ref().map(|own| own * gain(self.band_count() - 1).sqrt());
         Self { roots: roots(self.mean.gpu(), &variances), variances, eofs, ..self.clone() }
     }
 

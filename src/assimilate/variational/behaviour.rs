@@ -36,7 +36,8 @@ pub(super) struct Behaviour {
 /// The trajectories `[frame, value]` of those `controls` that can be solved, and their mean steps.
 fn solved(cost: &Cost, controls: &Array2<f64>) -> Result<(Vec<Option<Array2<f64>>>, usize)> {
     let solved = cost.trajectories(&upload(cost.shares.gpu(), controls))?;
-    let all = ndarray::Array3::from_shape_vec(solved.values.dims::<3>(), solved.values.read_f64()?)?;
+    let all =
+        ndarray::Array3::from_shape_vec(solved.values.dims::<3>(), solved.values.read_f64()?)?;
     let each = izip!(all.outer_iter(), solved.finished).map(|(own, is)| is.then(|| own.to_owned()));
     Ok((each.collect(), solved.steps))
 }
@@ -55,10 +56,13 @@ impl Behaviour {
 
         let attempt = |size: f64| {
             let typical = &draws * size;
-            let (all, steps) = solved(&cost, &stacked(&[typical.clone(), &typical + &nudges * NUDGE]))?;
+            let (all, steps) =
+                solved(&cost, &stacked(&[typical.clone(), &typical + &nudges * NUDGE]))?;
             let pair = |i: usize| Some((i, all[i].as_ref()? - all[DRAWS + i].as_ref()?));
             let gaps = (0..DRAWS).filter_map(pair).collect_vec();
-            let found = gaps.first().and_then(|&(i, _)| Some((typical.slice(s![i..=i, ..]).to_owned(), all[i].clone()?)));
+            let found = gaps.first().and_then(|&(i, _)| {
+                Some((typical.slice(s![i..=i, ..]).to_owned(), all[i].clone()?))
+            });
             anyhow::Ok(found.map(|own| (own, gaps, steps)))
         };
         let found = SIZES.into_iter().map(attempt).find_map(Result::transpose);
@@ -73,7 +77,8 @@ impl Behaviour {
         let growth = growth.collect_vec();
         Ok(Self {
             steps_per_frame: steps.div_ceil(frames - 1),
-            horizons: GROWTH.map(|limit| growth.iter().position(|&own| own > limit).map(|frame| frame + 1)),
+            horizons: GROWTH
+                .map(|limit| growth.iter().position(|&own| own > limit).map(|frame| frame + 1)),
             cost,
             typical,
             trajectory,

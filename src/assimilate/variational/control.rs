@@ -44,7 +44,8 @@ impl Control {
         let own = self.background.size() + self.inflows.iter().map(Inflow::size).sum::<usize>();
         let (of_sample, shared): (Vec<_>, Vec<_>) =
             self.unknowns.iter().partition(|own| own.per == Per::Sample);
-        let [of_sample, shared] = [of_sample, shared].map(|own| own.into_iter().map(Unknown::size).sum::<usize>());
+        let [of_sample, shared] =
+            [of_sample, shared].map(|own| own.into_iter().map(Unknown::size).sum::<usize>());
         [own, own + of_sample, own + of_sample + shared]
     }
 

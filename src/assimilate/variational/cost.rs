@@ -64,7 +64,8 @@ impl Cost {
         (tolerance, steps): (f64, usize),
     ) -> Result<Self> {
         let (series, space) = (Series::new(model, runs, subframes), &model.space);
-        let width = runs.iter().map(|run| run.readings.len() + run.held_out.len()).fold(1, usize::max);
+        let width =
+            runs.iter().map(|run| run.readings.len() + run.held_out.len()).fold(1, usize::max);
         let (values, mut rows) = (series.count() * space.size(), Vec::new());
         for (index, (run, times)) in izip!(runs, &series.times).enumerate() {
             let own = Observation::new(space, times, &[&run.readings[..], &run.held_out].concat());
@@ -104,7 +105,8 @@ impl Cost {
         });
         let series = self.series.arguments(self.control.outside(controls, &first));
         let size = first.channels();
-        let (mut frames, mut finished, mut steps) = (vec![first.reshape(&[jobs, 1, size])], vec![true; jobs], 0);
+        let (mut frames, mut finished, mut steps) =
+            (vec![first.reshape(&[jobs, 1, size])], vec![true; jobs], 0);
         // A strong constraint is one solve. A weak one stops at each frame to add its error.
         let stride = if is_weak { 1 } else { self.window - 1 };
         for start in (0..self.window - 1).step_by(stride) {
@@ -114,7 +116,8 @@ impl Cost {
             let times = self.series.times.iter().map(|own| kept(own)).collect_vec();
             let dynamics = series.iter().fold(dynamics.clone(), |dynamics, (argument, all)| {
                 let own = all.slice(1, start..start + stride + 1);
-                let own = if again > 0 { Tensor::concat(&[all.slice(1, 0..1), own], 1) } else { own };
+                let own =
+                    if again > 0 { Tensor::concat(&[all.slice(1, 0..1), own], 1) } else { own };
                 dynamics.with_series(*argument, &own)
             });
             let solved = dynamics.solve(&frames[frames.len() - 1], &times)?;
@@ -164,7 +167,11 @@ impl Cost {
 
     /// The gradient `[job, control]` that each row of `forcings` on the readings has at that of
     /// `controls`. It is zero where the solver fails.
-    pub(super) fn adjoint(&self, controls: &Array2<f64>, forcings: &Array2<f64>) -> Result<Array2<f64>> {
+    pub(super) fn adjoint(
+        &self,
+        controls: &Array2<f64>,
+        forcings: &Array2<f64>,
+    ) -> Result<Array2<f64>> {
         let (tape, gpu) = (Tape::new(), self.shares.gpu());
         let v = tape.watch(&upload(gpu, controls));
         let gradients = tape.pull_back(&self.readings(&v)?.values, upload(gpu, forcings), &[v]);

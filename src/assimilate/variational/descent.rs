@@ -57,7 +57,13 @@ impl<'a> Descent<'a> {
         let Setup { model, control, is_weak, most_steps, .. } = setup;
         let is_finer = !is_weak && runs.iter().any(Run::has_readings_between_frames);
         let subframes = if is_finer { SUBFRAMES } else { 1 };
-        let mut cost = Cost::new(model, control.with_gains(gains), runs, subframes, (TOLERANCE[1], *most_steps))?;
+        let mut cost = Cost::new(
+            model,
+            control.with_gains(gains),
+            runs,
+            subframes,
+            (TOLERANCE[1], *most_steps),
+        )?;
         cost.shares = upload(&model.gpu, &ties.counts().recip());
         let value = |(run, index): (usize, usize)| {
             let Run { readings, held_out, .. } = &runs[run];
@@ -104,7 +110,8 @@ impl<'a> Descent<'a> {
         self.cost.window = ((frames - 1) * self.subframes + ahead)
             .min((runs[0].times.len() - 1) * self.subframes)
             + 1;
-        self.cost.dynamics = model.dynamics((TOLERANCE[0] * least).min(TOLERANCE[1]), *most_steps, None)?;
+        self.cost.dynamics =
+            model.dynamics((TOLERANCE[0] * least).min(TOLERANCE[1]), *most_steps, None)?;
 
         // The mean square of the gradients of R^-1/2 times white noise is the Hessian's diagonal.
         let copies = PROBES.min(*most_jobs).div_ceil(runs.len());
@@ -140,7 +147,9 @@ impl<'a> Descent<'a> {
         let own = self.cost.control.parts()[0];
         let reach = Array1::from_shape_fn(group * size, |at| REACH[usize::from(at % size >= own)]);
         let flat = |rows: &Array2<f64>| {
-            rows.axis_chunks_iter(Axis(0), group).map(|own| own.iter().copied().collect::<Array1<_>>()).collect_vec()
+            rows.axis_chunks_iter(Axis(0), group)
+                .map(|own| own.iter().copied().collect::<Array1<_>>())
+                .collect_vec()
         };
         let rows = |points: Vec<&Array1<f64>>| {
             let values = points.into_iter().flatten().copied().collect();
@@ -152,7 +161,8 @@ impl<'a> Descent<'a> {
         let tolerance = |own: &Lbfgs| {
             slack * (0.03 + 2e-4 * own.cost().unwrap_or(0.0).max((group * self.cost.width) as f64))
         };
-        let has_settled = |descents: &[Lbfgs]| descents.iter().all(|own| own.has_settled(tolerance(own)));
+        let has_settled =
+            |descents: &[Lbfgs]| descents.iter().all(|own| own.has_settled(tolerance(own)));
         while !has_settled(&descents) && goes_on() {
             let trials = rows(descents.iter().map(|own| &own.trial).collect());
             let (costs, gradients) = self.cost.evaluate(&trials, targets)?;
@@ -182,7 +192,8 @@ impl<'a> Descent<'a> {
             done += 1;
             done <= end && self.effort.allows(done - 1, EVALUATIONS)
         };
-        let (controls, has_settled) = self.minimise((&self.controls, self.ties), &targets, slack, goes_on)?;
+        let (controls, has_settled) =
+            self.minimise((&self.controls, self.ties), &targets, slack, goes_on)?;
         (self.controls, self.evaluations) = (controls, done);
         Ok(has_settled)
     }

@@ -7,8 +7,8 @@
 use itertools::Itertools;
 use ndarray::{Array2, Array3, Axis, s};
 
-use crate::assimilate::covariance::upload;
 use crate::assimilate::Model;
+use crate::assimilate::covariance::upload;
 use crate::assimilate::linear::{Eofs, root_mean_square};
 use crate::ops::SparseMatrix;
 use crate::tensor::Tensor;
@@ -50,7 +50,8 @@ impl Inflow {
     ) -> Self {
         let values = points.iter().map(|point| point * model.space.fields + field).collect_vec();
         let shape = (draws.len(), mean.nrows(), points.len());
-        let draws = Array3::from_shape_fn(shape, |(draw, frame, s)| draws[draw][[frame, values[s]]]);
+        let draws =
+            Array3::from_shape_fn(shape, |(draw, frame, s)| draws[draw][[frame, values[s]]]);
         let first = draws.slice(s![.., ..1, ..]);
         let products = (&draws * &first).sum_axis(Axis(2)).sum_axis(Axis(0));
         let mut memory = (products / (first.pow2().sum() + 1e-30)).insert_axis(Axis(1));

@@ -38,20 +38,34 @@ const LEAST_WIDTH: f64 = 0.15;
 /// The first `frames` of some of the history's trajectories, as runs of states.
 fn runs(knowledge: &Knowledge, model: &Model, frames: usize, effort: &Effort) -> Vec<Run> {
     let (history, space) = (knowledge.history(), &knowledge.space);
-    let (all, values) = (history.with_gaps.as_ref().unwrap_or(&history.trajectories), frames * space.size());
+    let (all, values) =
+        (history.with_gaps.as_ref().unwrap_or(&history.trajectories), frames * space.size());
     let count = (VALUES / values).clamp(COUNT[0], COUNT[1]).min(all.nrows());
     let (mut random, share) = (effort.random(0), (READINGS as f64 / values as f64).min(1.0));
     let is_input = |field: &usize| model.variable(*field) >= model.space.fields;
     let run = |index: usize| {
         let row = index * all.nrows() / count;
-        let (times, filled) = (history.times[row][..frames].to_vec(), history.trajectories.slice(s![row, ..values]).to_vec());
-        let inputs = (0..space.fields).filter(is_input).map(|own| Input::of_trajectory(own, &filled, [frames, space.fields]));
+        let (times, filled) = (
+            history.times[row][..frames].to_vec(),
+            history.trajectories.slice(s![row, ..values]).to_vec(),
+        );
+        let inputs = (0..space.fields)
+            .filter(is_input)
+            .map(|own| Input::of_trajectory(own, &filled, [frames, space.fields]));
         let mut run = Run { inputs: inputs.collect(), times, ..Default::default() };
         for (at, &value) in all.slice(s![row, ..values]).iter().enumerate() {
             let [x, y, z, field] = space.place(at % space.size());
-            if value.is_finite() && !space.mask[at % space.size()] && !is_input(&field) && random.random_bool(share) {
+            if value.is_finite()
+                && !space.mask[at % space.size()]
+                && !is_input(&field)
+                && random.random_bool(share)
+            {
                 let (time, place) = (run.times[at / space.size()], [x, y, z].map(|own| own as f64));
-                let side = if random.random_bool(HELD_OUT) { &mut run.held_out } else { &mut run.readings };
+                let side = if random.random_bool(HELD_OUT) {
+                    &mut run.held_out
+                } else {
+                    &mut run.readings
+                };
                 side.push(Reading { time, place, field, value, row: 0 });
             }
         }
@@ -100,7 +114,10 @@ pub(in crate::assimilate) fn learn(
         noise: vec![LEAST_NOISE; blend.noise.len()],
         gains: if like_history { Vec::new() } else { vec![1.0] },
         // Whole frames leave the state no room to make up for a poor guess.
-        beliefs: Belief::all(&model.law).into_iter().map(|own| Belief { is_guess: false, ..own }).collect(),
+        beliefs: Belief::all(&model.law)
+            .into_iter()
+            .map(|own| Belief { is_guess: false, ..own })
+            .collect(),
         ..Estimator::new(Method::Variational { model_error: 0.0 }, blend)
     };
     let first = runs(knowledge, model, knowledge.history().frames().min(FRAMES), effort);
@@ -114,8 +131,11 @@ pub(in crate::assimilate) fn learn(
     let mut beliefs = estimator.beliefs;
     if runs.len() < COUNT[0] {
         // So few cannot show how sure they are, so they only improve the guesses.
-        for (unknown, values) in izip!(&setup.control.unknowns, descent.parameters(&descent.controls)?) {
-            beliefs[unknown.index].centre = values.mean_axis(Axis(0)).expect("there are runs").to_vec();
+        for (unknown, values) in
+            izip!(&setup.control.unknowns, descent.parameters(&descent.controls)?)
+        {
+            beliefs[unknown.index].centre =
+                values.mean_axis(Axis(0)).expect("there are runs").to_vec();
         }
         return Ok(beliefs);
     }

@@ -34,14 +34,18 @@ impl Descent<'_> {
     /// So many fits to perturbed readings of every run, as rows `[member, run]`: their v_b, and their
     /// controls.
     fn perturbed_fits(&self, count: usize, stream: usize, slack: f64) -> Result<[Array2<f64>; 2]> {
-        let (mut random, weights) = (self.effort.part(1).random(stream), repeated(&self.weights, count));
+        let (mut random, weights) =
+            (self.effort.part(1).random(stream), repeated(&self.weights, count));
         let priors = self.ties.draws(normal(&mut random, weights.nrows(), self.controls.ncols()));
         let errors = normal(&mut random, weights.nrows(), weights.ncols())
             * weights.mapv(|own| if own > 0.0 { own.recip() } else { 0.0 });
-        let starts = repeated(&self.controls, count) + &priors * &(self.preconditioner() / self.ties.counts());
+        let starts = repeated(&self.controls, count)
+            + &priors * &(self.preconditioner() / self.ties.counts());
         let mut done = 0..;
         let goes_on = || {
-            done.next().is_some_and(|done| done < MEMBER_EVALUATIONS && self.effort.allows(done, EVALUATIONS / 2))
+            done.next().is_some_and(|done| {
+                done < MEMBER_EVALUATIONS && self.effort.allows(done, EVALUATIONS / 2)
+            })
         };
         let targets = self.targets(&priors, Some(&errors));
         let (members, _) = self.minimise((&starts, self.ties), &targets, slack, goes_on)?;
@@ -51,7 +55,9 @@ impl Descent<'_> {
     /// Analyses of readings that are drawn from B, as rows `[member, run]`. A member shows one, as
     /// v_b + v_a - v. Few readings leave long valleys, which no member's descent gets to the end of.
     pub fn analyses_of_draws(&mut self, stream: usize) -> Result<Array2<f64>> {
-        if let Some(laplace) = (self.cost.width <= FEW_READINGS).then(|| Laplace::new(self)).transpose()?.flatten() {
+        if let Some(laplace) =
+            (self.cost.width <= FEW_READINGS).then(|| Laplace::new(self)).transpose()?.flatten()
+        {
             laplace.finish(self)?;
             let [priors, draws] = laplace.draws(PARAMETER_MEMBERS[0], &self.effort.part(1));
             return Ok(priors - draws);
@@ -61,11 +67,20 @@ impl Descent<'_> {
     }
 
     /// Has `work` make rows `[member, run]` for so many members, in batches that fit the device.
-    fn in_batches<T>(&self, members: usize, work: impl Fn(usize, usize) -> Result<T>) -> Result<Vec<T>> {
-        let (most, mut done, mut all) = ((self.setup.most_jobs / self.runs.len()).max(1), 0, Vec::new());
+    fn in_batches<T>(
+        &self,
+        members: usize,
+        work: impl Fn(usize, usize) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let (most, mut done, mut all) =
+            ((self.setup.most_jobs / self.runs.len()).max(1), 0, Vec::new());
         while done < members {
             let even = (members - done).div_ceil((members - done).div_ceil(most));
-            let (own, count) = self.setup.model.gpu.within_memory(even, |count| Ok((work(done, count)?, count)))?;
+            let (own, count) = self
+                .setup
+                .model
+                .gpu
+                .within_memory(even, |count| Ok((work(done, count)?, count)))?;
             all.push(own);
             done += count;
         }
@@ -82,7 +97,8 @@ impl Descent<'_> {
         }
         if let Some(laplace) = Laplace::new(self)? {
             laplace.finish(self)?;
-            let fewest = PARAMETER_MEMBERS[1].min((1 << 23) / self.controls.len()).max(PARAMETER_MEMBERS[0]);
+            let fewest =
+                PARAMETER_MEMBERS[1].min((1 << 23) / self.controls.len()).max(PARAMETER_MEMBERS[0]);
             let [_, draws] = laplace.draws(count(fewest), &self.effort.part(1));
             return Ok((draws, LINEAR));
         }
@@ -99,7 +115,12 @@ impl Descent<'_> {
         let solved = self.cost.trajectories(&upload(&model.gpu, controls))?;
         let values = solved.values.read_f64()?;
         let frames = |own: &[f64]| {
-            own.chunks(model.space.size()).step_by(self.subframes).skip(self.setup.spin_up).flatten().copied().collect()
+            own.chunks(model.space.size())
+                .step_by(self.subframes)
+                .skip(self.setup.spin_up)
+                .flatten()
+                .copied()
+                .collect()
         };
         let each = izip!(values.chunks(values.len() / controls.nrows()), solved.finished);
         Ok(each.map(|(own, finished)| finished.then(|| frames(own))).collect())
@@ -109,7 +130,8 @@ impl Descent<'_> {
     fn estimates(&self, changes: &Array2<f64>, share: f64) -> Result<Vec<Vec<Estimate>>> {
         let (runs, counts) = (self.runs.len(), self.ties.counts());
         let members = repeated(&self.controls, changes.nrows() / runs) + changes * share;
-        let mut all = vec![vec![Estimate::default(); self.setup.model.law.parameters().count()]; runs];
+        let mut all =
+            vec![vec![Estimate::default(); self.setup.model.law.parameters().count()]; runs];
         let values = izip!(self.parameters(&self.controls)?, self.parameters(&members)?);
         for ((unknown, place), (centres, members)) in izip!(self.cost.control.places(), values) {
             for (run, (own, centre)) in izip!(&mut all, centres.rows()).enumerate() {
@@ -124,11 +146,13 @@ impl Descent<'_> {
 
     /// That of each run's states, with its estimates of the parameters if it `reports` them.
     pub fn ensembles(mut self, reports: bool) -> Result<Vec<Ensemble>> {
-        let (runs, has_parameters) = (self.runs.len(), reports && !self.cost.control.unknowns.is_empty());
+        let (runs, has_parameters) =
+            (self.runs.len(), reports && !self.cost.control.unknowns.is_empty());
         let (changes, share) = self.changes(has_parameters)?;
         self.cost.open_window();
         let estimates: Option<Vec<_>> = self.trajectories(&self.controls)?.into_iter().collect();
-        let estimates = estimates.context("the equation blows up on these readings; try --equation none")?;
+        let estimates =
+            estimates.context("the equation blows up on these readings; try --equation none")?;
         let deviations = self.in_batches(self.effort.members, |done, count| {
             let changes = &changes.slice(s![done * runs..(done + count) * runs, ..]) * share;
             let members = self.trajectories(&(repeated(&self.controls, count) + changes))?;
@@ -138,12 +162,16 @@ impl Descent<'_> {
             Ok(izip!(members, estimates.iter().cycle()).map(deviation).collect_vec())
         })?;
 
-        let mut ensembles = estimates.into_iter().map(|estimate| Ensemble { estimate, ..Default::default() }).collect_vec();
+        let mut ensembles = estimates
+            .into_iter()
+            .map(|estimate| Ensemble { estimate, ..Default::default() })
+            .collect_vec();
         for (job, deviation) in deviations.into_iter().flatten().enumerate() {
             ensembles[job % runs].deviations.extend(deviation);
         }
         if has_parameters {
-            izip!(&mut ensembles, self.estimates(&changes, share)?).for_each(|(own, found)| own.parameters = found);
+            izip!(&mut ensembles, self.estimates(&changes, share)?)
+                .for_each(|(own, found)| own.parameters = found);
         }
         Ok(ensembles)
     }

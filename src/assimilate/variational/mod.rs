@@ -57,7 +57,8 @@ pub(super) fn analyse(
         // Those that go on from an earlier fit need far less work, so they are batched apart.
         let is_warm = |own: &Run| starts::find(&estimator.starts, own, parts[2]).is_some();
         let samples = windows.chunks(of_run).enumerate();
-        let (warm, cold): (Vec<_>, Vec<_>) = samples.partition(|own| !is_tied && own.1.iter().all(is_warm));
+        let (warm, cold): (Vec<_>, Vec<_>) =
+            samples.partition(|own| !is_tied && own.1.iter().all(is_warm));
         let (mut all, mut count) = (Vec::new(), 0);
         for samples in [warm, cold].into_iter().filter(|own| !own.is_empty()) {
             let batches = samples.len().div_ceil(setup.most_jobs / of_run);

@@ -41,11 +41,16 @@ impl Series {
         for (index, (run, times)) in izip!(runs, &times).enumerate() {
             let weights = |time: f64, factor: f64| {
                 let Stencil { first, weights } = Stencil::in_time(&run.times, time);
-                izip!(index * frames + first as usize.., weights).map(move |(at, own)| (at, factor * own))
+                izip!(index * frames + first as usize.., weights)
+                    .map(move |(at, own)| (at, factor * own))
             };
             for &time in times {
-                let sides = [-1.0, 1.0].map(|side| weights(time + side * INSTANT * spacing, side / (2.0 * INSTANT)));
-                rows.extend([weights(time, 1.0).collect_vec(), sides.into_iter().flatten().collect()]);
+                let sides = [-1.0, 1.0]
+                    .map(|side| weights(time + side * INSTANT * spacing, side / (2.0 * INSTANT)));
+                rows.extend([
+                    weights(time, 1.0).collect_vec(),
+                    sides.into_iter().flatten().collect(),
+                ]);
             }
         }
         Self {
@@ -64,7 +69,8 @@ impl Series {
     pub fn arguments(&self, outside: Vec<(usize, Tensor)>) -> Vec<(Argument, Tensor)> {
         let interpolated = |(field, values): (usize, Tensor)| {
             let ([jobs, frames, points], runs) = (values.dims(), self.times.len());
-            let all = self.interpolation.times(&values.reshape(&[jobs / runs, runs * frames, points]));
+            let all =
+                self.interpolation.times(&values.reshape(&[jobs / runs, runs * frames, points]));
             (Argument::Outside(field), all.reshape(&[jobs, self.count(), 2, points]))
         };
         self.inputs.iter().cloned().chain(outside.into_iter().map(interpolated)).collect()

@@ -67,14 +67,20 @@ impl Draws {
         let kriging = Kriging::new(gpu, statistics, blend);
         let Ensemble { estimate, deviations, .. } =
             in_windows(&[Run { times, ..Default::default() }], length, |windows| {
-                windows.iter().enumerate().map(|(index, own)| kriging.analyse(own, &effort.part(index))).collect()
+                windows
+                    .iter()
+                    .enumerate()
+                    .map(|(index, own)| kriging.analyse(own, &effort.part(index)))
+                    .collect()
             })?
             .remove(0);
         let states = |values: Vec<f64>| {
-            let all = Array2::from_shape_vec((frames, space.size()), values).expect("frames are whole");
+            let all =
+                Array2::from_shape_vec((frames, space.size()), values).expect("frames are whole");
             model.with_rates(all.view()).slice_move(s![..needed, ..])
         };
-        let anomalies = deviations.into_iter().map(|own| states(own.into_iter().map(f64::from).collect()));
+        let anomalies =
+            deviations.into_iter().map(|own| states(own.into_iter().map(f64::from).collect()));
         Ok(Self { anomalies: anomalies.collect(), mean: states(estimate) })
     }
 
@@ -118,7 +124,8 @@ fn error_spectrum(
     effort: &Effort,
 ) -> Result<Array2<f64>> {
     let unit = |spectrum: Array2<f64>| &spectrum / spectrum.mean().unwrap_or(0.0).max(1e-100);
-    let power = |frames: &Array2<f64>| power_spectrum(&model.space, &frames.iter().copied().collect_vec());
+    let power =
+        |frames: &Array2<f64>| power_spectrum(&model.space, &frames.iter().copied().collect_vec());
     let mut shape = unit(spectrum + power(patterns) * patterns.nrows() as f64);
     if let Some(known) = knowledge.model_error(effort)? {
         let share = (root_mean_square(&known.steps) / size).min(0.9);
@@ -145,9 +152,11 @@ impl Setup {
         let model = model.believing(beliefs);
         let draws = Draws::new(knowledge, &model, blend, &run.times)?;
         let (mean, spectrum, patterns) = first_state(knowledge, &model, blend, &draws);
-        let background = Background::of(&model.gpu, &model.space, (&mean, spectrum.clone()), &patterns);
+        let background =
+            Background::of(&model.gpu, &model.space, (&mean, spectrum.clone()), &patterns);
         let mut control = Control::from(background);
-        (control.inflows, control.unknowns) = (draws.inflows(&model, run.times.len()), Unknown::all(&model, beliefs));
+        (control.inflows, control.unknowns) =
+            (draws.inflows(&model, run.times.len()), Unknown::all(&model, beliefs));
 
         let mut behaviour = Behaviour::of(&model, control.clone(), run, effort)?;
         for (place, unknown) in control.unknowns.iter_mut().enumerate() {
@@ -155,16 +164,20 @@ impl Setup {
             unknown.width = width.map_or_else(|| behaviour.width(place), Ok)?;
             *width = Some(unknown.width);
         }
-        let frames = behaviour.horizons[1].map_or(usize::MAX, |own| own.max(4)).min(run.times.len());
+        let frames =
+            behaviour.horizons[1].map_or(usize::MAX, |own| own.max(4)).min(run.times.len());
         if frames < run.times.len() {
             control.inflows = draws.inflows(&model, frames);
         }
         if model_error > 0.0 {
-            let errors = error_spectrum(knowledge, &model, (&spectrum, &patterns), model_error, effort)?;
+            let errors =
+                error_spectrum(knowledge, &model, (&spectrum, &patterns), model_error, effort)?;
             control.background = control.background.with_errors(&errors, frames - 1);
         }
         if !*is_noise_known {
-            *spin_up = behaviour.horizons[0].map_or(0, |own| (own as f64 / SPIN_UP).round() as usize).min(*spin_up);
+            *spin_up = behaviour.horizons[0]
+                .map_or(0, |own| (own as f64 / SPIN_UP).round() as usize)
+                .min(*spin_up);
         }
         let spare = SPARE_STEPS[usize::from(!control.unknowns.is_empty())];
         Ok(Self {
@@ -173,7 +186,8 @@ impl Setup {
             spin_up: *spin_up,
             horizon: behaviour.horizons[0],
             most_steps: (spare * behaviour.steps_per_frame + 20) * (frames + *spin_up),
-            most_jobs: (BATCH[1] / (frames * model.space.size()).max(2 * control.size())).clamp(1, BATCH[0]),
+            most_jobs: (BATCH[1] / (frames * model.space.size()).max(2 * control.size()))
+                .clamp(1, BATCH[0]),
             model,
             control,
         })

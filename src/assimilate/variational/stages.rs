@@ -42,18 +42,27 @@ impl<'a> Descent<'a> {
             gains.resize(setup.control.band_count(), 1.0);
         }
         let mut descent = Self::new(setup, (runs, ties), gains, effort)?;
-        let given = (0..model.space.fields).map(|own| noise[model.source(own)].max(LEAST_NOISE)).collect_vec();
+        let given = (0..model.space.fields)
+            .map(|own| noise[model.source(own)].max(LEAST_NOISE))
+            .collect_vec();
         let found = runs.iter().map(|run| starts::find(starts, run, setup.control.size()));
         let levels = match found.collect::<Option<Vec<_>>>() {
             Some(starts) => {
-                izip!(descent.controls.rows_mut(), starts).for_each(|(mut row, own)| row.assign(&own));
+                izip!(descent.controls.rows_mut(), starts)
+                    .for_each(|(mut row, own)| row.assign(&own));
                 descent.controls = ties.mean(descent.controls);
                 given.clone()
             }
             None => {
-                let levels = given.iter().map(|own| own.max(FIRST_NOISE[usize::from(setup.horizon.is_some())])).collect_vec();
+                let levels = given
+                    .iter()
+                    .map(|own| own.max(FIRST_NOISE[usize::from(setup.horizon.is_some())]))
+                    .collect_vec();
                 ensure!(descent.grow_window(&levels)?, "4D-Var needs more --minutes");
-                let likely = given.iter().enumerate().map(|(own, given)| blend.noise[model.source(own)].max(*given));
+                let likely = given
+                    .iter()
+                    .enumerate()
+                    .map(|(own, given)| blend.noise[model.source(own)].max(*given));
                 descent.restart([&levels, &likely.collect_vec()], gains)?;
                 levels
             }
@@ -68,7 +77,9 @@ impl<'a> Descent<'a> {
     /// Under these `levels` of noise. It says whether there was time to reach the last reading.
     pub fn grow_window(&mut self, levels: &[f64]) -> Result<bool> {
         let (frames, horizon) = (self.frames_read(), self.setup.horizon);
-        let (first, step) = horizon.map_or((frames.div_ceil(2), frames), |own| (self.setup.spin_up + (own / 4).max(2), own.div_ceil(5)));
+        let (first, step) = horizon.map_or((frames.div_ceil(2), frames), |own| {
+            (self.setup.spin_up + (own / 4).max(2), own.div_ceil(5))
+        });
         let windows = (first.max(2)..frames).step_by(step).chain([frames]).collect_vec();
         // With little patience, half of it is kept for the whole window.
         let each = (self.effort.limit(EVALUATIONS) / (2 * windows.len())).clamp(2, STAGE);
@@ -97,16 +108,22 @@ impl<'a> Descent<'a> {
         gains: &mut [f64],
     ) -> Result<Vec<f64>> {
         let (mut adaptations, mut is_adapted) = (0, is_known || gains.is_empty());
-        let is_read = |field: usize| self.runs.iter().flat_map(|run| &run.readings).any(|own| own.field == field);
+        let is_read = |field: usize| {
+            self.runs.iter().flat_map(|run| &run.readings).any(|own| own.field == field)
+        };
         let are_read = (0..given.len()).map(is_read).collect_vec();
         loop {
             let found = if is_known { vec![None; given.len()] } else { self.estimated_noise()? };
-            let goals = izip!(found, given).map(|(found, given)| found.unwrap_or(0.0).max(*given)).collect_vec();
+            let goals = izip!(found, given)
+                .map(|(found, given)| found.unwrap_or(0.0).max(*given))
+                .collect_vec();
             for (level, goal, _) in izip!(&mut levels, &goals, &are_read).filter(|own| !own.2) {
                 *level = *goal;
             }
-            let next = izip!(&goals, &levels).map(|(goal, level)| goal.max(level / FALL)).collect_vec();
-            let is_steady = izip!(&next, &levels).all(|(next, level)| (next / level).ln().abs() < 0.15);
+            let next =
+                izip!(&goals, &levels).map(|(goal, level)| goal.max(level / FALL)).collect_vec();
+            let is_steady =
+                izip!(&next, &levels).all(|(next, level)| (next / level).ln().abs() < 0.15);
             let is_last = next == goals && (is_known || is_steady) && is_adapted;
             // Under more noise than there is, every band would seem too strong.
             if !is_adapted
@@ -165,8 +182,9 @@ impl<'a> Descent<'a> {
         if self.effort.is_late() {
             return Ok([true; 2]);
         }
-        let squares = [&self.controls, &analyses]
-            .map(|own| own.pow2().sum_axis(Axis(0)) * (self.runs.len() as f64 / own.nrows() as f64));
+        let squares = [&self.controls, &analyses].map(|own| {
+            own.pow2().sum_axis(Axis(0)) * (self.runs.len() as f64 / own.nrows() as f64)
+        });
         let mut sums = vec![[0.0; 2]; gains.len()];
         for (&band, found, due) in izip!(&bands, &squares[0], &squares[1]) {
             sums[band] = [sums[band][0] + found, sums[band][1] + due];
@@ -174,15 +192,18 @@ impl<'a> Descent<'a> {
         let change = |[found, due]: [f64; 2], usual: f64| {
             ((found + GAIN_PRIOR * usual) / (due + GAIN_PRIOR)).clamp(0.1, 10.0)
         };
-        let (mut changes, mut has_settled) = (sums.iter().map(|&own| change(own, 1.0)).collect_vec(), true);
+        let (mut changes, mut has_settled) =
+            (sums.iter().map(|&own| change(own, 1.0)).collect_vec(), true);
         for family in self.cost.control.background.families() {
-            let [found, due] = [0, 1].map(|part| family.iter().map(|&own| sums[own][part]).sum::<f64>());
+            let [found, due] =
+                [0, 1].map(|part| family.iter().map(|&own| sums[own][part]).sum::<f64>());
             let common = ((found + 1.0) / (due + 1.0)).clamp(0.1, 10.0);
             family.into_iter().for_each(|own| changes[own] = change(sums[own], common));
             has_settled &= SMALL_CHANGE.contains(&common);
         }
         izip!(&mut *gains, &changes).for_each(|(gain, change)| *gain *= change);
-        izip!(self.controls.columns_mut(), bands).for_each(|(mut own, band)| own /= changes[band].sqrt());
+        izip!(self.controls.columns_mut(), bands)
+            .for_each(|(mut own, band)| own /= changes[band].sqrt());
         self.cost.control = self.setup.control.with_gains(gains);
         Ok([changes.iter().all(|own| SMALL_CHANGE.contains(own)), has_settled])
     }

@@ -25,7 +25,8 @@ pub(super) fn keep(starts: &mut NamedWeights, run: &Run, control: ArrayView1<'_,
 /// The control of this `size` that was kept for `run`. One with nothing held out takes any fold's.
 pub(super) fn find(starts: &NamedWeights, run: &Run, size: usize) -> Option<Array1<f64>> {
     let name = &name(run)[usize::from(!run.held_out.is_empty())];
-    let all = starts.iter().filter(|(own, (_, values))| own.starts_with(name) && values.len() == size);
+    let all =
+        starts.iter().filter(|(own, (_, values))| own.starts_with(name) && values.len() == size);
     let (_, (_, values)) = all.min_by_key(|own| own.0)?;
     Some(values.iter().map(|&own| f64::from(own)).collect())
 }

@@ -5,8 +5,8 @@ use itertools::izip;
 use ndarray::{Array1, Array2};
 
 use super::Background;
-use crate::assimilate::covariance::upload;
 use crate::assimilate::Model;
+use crate::assimilate::covariance::upload;
 use crate::assimilate::{Belief, Space};
 use crate::pde::{Parameter, Per};
 use crate::tensor::Tensor;
@@ -34,7 +34,8 @@ pub(super) struct Unknown {
 fn map_spectrum(space: &Space) -> Array2<f64> {
     let torus = space.torus();
     let variance = |(mode, _): (usize, usize)| {
-        let waves = izip!(torus.cycles(mode), space.points).map(|(own, points)| own * points as f64);
+        let waves =
+            izip!(torus.cycles(mode), space.points).map(|(own, points)| own * points as f64);
         let square: f64 = waves.map(|own| (own / KNEE).powi(2)).sum();
         (1.0 + square).powf(-1.5 - 0.5 * space.axes() as f64)
     };
@@ -47,25 +48,32 @@ fn map_spectrum(space: &Space) -> Array2<f64> {
 impl Unknown {
     /// Those that `beliefs` leave open: first the ones that each sample has to itself.
     pub fn all(model: &Model, beliefs: &[Belief]) -> Vec<Self> {
-        let unknown = |(index, ((variable, parameter), belief)): (usize, ((_, &Parameter), &Belief))| {
-            let points = model.points();
-            let space = Space { fields: 1, mask: vec![false; points], ..model.space.clone() };
-            let field = (parameter.per == Per::Point).then(|| {
-                let (spectrum, mean) = (map_spectrum(&space), Array1::zeros(points));
-                Background::of(&model.gpu, &space, (&mean, spectrum), &Array2::zeros((0, points)))
-            });
-            Self {
-                index,
-                variable,
-                per: parameter.per,
-                width: belief.width.unwrap_or(1.0),
-                is_guess: belief.is_guess,
-                centre: upload(&model.gpu, &Array1::from(belief.centre.clone())),
-                is_logarithmic: belief.is_logarithmic,
-                field,
-            }
-        };
-        let open = izip!(model.law.parameters(), beliefs).enumerate().filter(|own| !own.1.1.is_settled());
+        let unknown =
+            |(index, ((variable, parameter), belief)): (usize, ((_, &Parameter), &Belief))| {
+                let points = model.points();
+                let space = Space { fields: 1, mask: vec![false; points], ..model.space.clone() };
+                let field = (parameter.per == Per::Point).then(|| {
+                    let (spectrum, mean) = (map_spectrum(&space), Array1::zeros(points));
+                    Background::of(
+                        &model.gpu,
+                        &space,
+                        (&mean, spectrum),
+                        &Array2::zeros((0, points)),
+                    )
+                });
+                Self {
+                    index,
+                    variable,
+                    per: parameter.per,
+                    width: belief.width.unwrap_or(1.0),
+                    is_guess: belief.is_guess,
+                    centre: upload(&model.gpu, &Array1::from(belief.centre.clone())),
+                    is_logarithmic: belief.is_logarithmic,
+                    field,
+                }
+            };
+        let open =
+            izip!(model.law.parameters(), beliefs).enumerate().filter(|own| !own.1.1.is_settled());
         let mut all: Vec<Self> = open.map(unknown).collect();
         all.sort_by_key(|own| own.per != Per::Sample);
         all

@@ -30,7 +30,8 @@ impl Code<'_> {
         at: f64,
         change: &[Value],
     ) -> State {
-        Stages::new(&self.step_of_slope(at), standing, state).tangent(self, derivative, change, false)
+        Stages::new(&self.step_of_slope(at), standing, state)
+            .tangent(self, derivative, change, false)
     }
 
     /// Takes an `error` between two states into the control's.
@@ -131,7 +132,8 @@ impl Code<'_> {
         } else {
             self.each_variant(&standing, |code, step| {
                 let mut stages = Stages::new(step, &standing, &state);
-                izip!(&step.carried, &carried).for_each(|(own, value)| stages.values[own[0]] = Some(value.clone()));
+                izip!(&step.carried, &carried)
+                    .for_each(|(own, value)| stages.values[own[0]] = Some(value.clone()));
                 let [result, error] = [step.result, step.error].map(|own| stages.value(code, own));
                 code.weigh(&error, &state, &result);
                 let next = step.carried.iter().map(|own| stages.value(code, own[1])).collect_vec();

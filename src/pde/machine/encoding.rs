@@ -126,8 +126,7 @@ impl Code<'_> {
         let bank_slots = (gpu.max_binding() / (slot_size * dtype.bytes())).min(places.count);
         let (has_pairs, banks) =
             (self.machine.has_pairs(), places.count.div_ceil(bank_slots.max(1)));
-        let others =
-            if *task == (Task::Advance { logs: false }) { 5 } else { 7 };
+        let others = if *task == (Task::Advance { logs: false }) { 5 } else { 7 };
         ensure!(
             bank_slots > 0
                 && others + banks + usize::from(has_pairs) * (banks + 1) <= gpu.max_buffers()

@@ -103,10 +103,12 @@ impl Machine {
         // Error control alone keeps the shortest waves at the edge of stability. They are then as small
         // as the tolerance, but their derivatives in a parameter are not. Exponential steps are exact
         // in a linear term, unless a map multiplies it.
-        let is_sensitive = |(_, own): (_, &Parameter)| own.per == Per::Point || !tableau.is_exponential();
+        let is_sensitive =
+            |(_, own): (_, &Parameter)| own.per == Per::Point || !tableau.is_exponential();
         Self {
             gpu: gpu.clone(),
-            stays_stable: !tableau.stages.is_empty() || (tableau.reach > 0.0 && law.parameters().any(is_sensitive)),
+            stays_stable: !tableau.stages.is_empty()
+                || (tableau.reach > 0.0 && law.parameters().any(is_sensitive)),
             record: Record::new(&system, law.terms.len()),
             steps: Step::variants(tableau, system.transform.is_some()),
             settings: settings.clone(),

@@ -188,7 +188,9 @@ impl<'a> Code<'a> {
             self.fan(begun[begun.len() - 1], symbol.conjugate());
         }
         let go_on = |x: Value| {
-            let half = (1..last).rev().fold(x, |x, pass| self.fourier_pass(x, pass, Symbol::default(), true));
+            let half = (1..last)
+                .rev()
+                .fold(x, |x, pass| self.fourier_pass(x, pass, Symbol::default(), true));
             self.halves.insert(half);
             if self.machine.system.has_symbols { half } else { self.whole(half) }
         };

@@ -14,7 +14,15 @@ const MOST_CHUNKS: usize = 8;
 /// FXC, for points, and for spectra, which gain the most.
 const MOST_OPERATIONS: [usize; 3] = [2_500, 10_000, 40_000];
 /// The steering instructions after which the next always follows.
-const GO_ON: [&str; 7] = ["measure", "limit_proposal", "update_radius", "weigh_error", "start_steps", "log_step", "choose_variant"];
+const GO_ON: [&str; 7] = [
+    "measure",
+    "limit_proposal",
+    "update_radius",
+    "weigh_error",
+    "start_steps",
+    "log_step",
+    "choose_variant",
+];
 
 impl Code<'_> {
     /// The words that a pass over strips takes from the invocation's own, and from others'.
@@ -142,8 +150,10 @@ impl Code<'_> {
                 .map(|at| self.describe(&self.instructions[at], places.starts[at], places, chunks));
             json!({ "start": places.starts[first], "end": places.starts[end], "instructions": instructions.collect_vec() })
         };
-        let tabulations = self.instructions.iter().filter(|own| own.kind == "tabulate_exponentials");
-        let tabulated = tabulations.flat_map(|own| own.values().skip(1)).map(|own| places.slots[&own]);
+        let tabulations =
+            self.instructions.iter().filter(|own| own.kind == "tabulate_exponentials");
+        let tabulated =
+            tabulations.flat_map(|own| own.values().skip(1)).map(|own| places.slots[&own]);
         let description = json!({
             "tables": tabulated.collect_vec(),
             "twiddles": real.first().map(|own| own.1),

@@ -215,8 +215,13 @@ impl Run {
         let (jobs, steps, record) =
             (records.shape()[0], machine.round_steps(outputs), &machine.record);
         let states = records.full_as(&[jobs, outputs, record.points * record.fields], 0.0);
-        let mut session =
-            Session::new(machine, &*machine.program(&machine.advance(logs))?, [records, &states], outputs, &[]);
+        let mut session = Session::new(
+            machine,
+            &*machine.program(&machine.advance(logs))?,
+            [records, &states],
+            outputs,
+            &[],
+        );
         session.launch = session.launch.set("max_steps", max_steps);
         let mut rounds = Vec::new();
         let controls = loop {

@@ -19,7 +19,8 @@ impl Code<'_> {
     /// The symbol and the argument of a transform that can share its last pass, if it `is_inverse` or not.
     fn fanned(&self, id: Id, is_inverse: bool) -> Option<(Symbol, Id)> {
         match (&self.graph[id], is_inverse) {
-            (&Node::Linear(Linear::Inverse(symbol), x), true) | (&Node::Linear(Linear::Forward(symbol), x), false) => {
+            (&Node::Linear(Linear::Inverse(symbol), x), true)
+            | (&Node::Linear(Linear::Forward(symbol), x), false) => {
                 self.may_fan(symbol).then_some((symbol, x))
             }
             _ => None,
@@ -28,30 +29,40 @@ impl Code<'_> {
 
     /// Puts `nodes` that stand alone into slots. The derivatives of one spectrum share their loads, and
     /// the terms of a sum of spectra their stores.
-    fn evaluate_alone(&mut self, nodes: &[Id], is_used_once: &dyn Fn(Id) -> bool, known: &mut Known) {
+    fn evaluate_alone(
+        &mut self,
+        nodes: &[Id],
+        is_used_once: &dyn Fn(Id) -> bool,
+        known: &mut Known,
+    ) {
         let sums = nodes.iter().filter(|&&own| matches!(self.graph[own], Node::Spectra(_)));
         let terms = sums.flat_map(|&own| self.graph[own].arguments());
         let terms = terms.filter(|&own| nodes.contains(&own) && is_used_once(own));
-        let summed: HashMap<_, _> = terms.filter_map(|own| Some((own, self.fanned(own, false)?))).collect();
+        let summed: HashMap<_, _> =
+            terms.filter_map(|own| Some((own, self.fanned(own, false)?))).collect();
         for &id in nodes {
             if summed.contains_key(&id) || known.contains_key(&id) {
                 continue;
             }
             if let Some((_, x)) = self.fanned(id, true) {
                 let inverses = nodes.iter().filter_map(|&own| Some((own, self.fanned(own, true)?)));
-                let (ids, symbols): (Vec<_>, Vec<_>) = inverses.filter(|own| own.1.1 == x).map(|own| (own.0, own.1.0)).unzip();
+                let (ids, symbols): (Vec<_>, Vec<_>) =
+                    inverses.filter(|own| own.1.1 == x).map(|own| (own.0, own.1.0)).unzip();
                 let values = self.inverses(known[&x], &symbols);
                 known.extend(ids.into_iter().zip(values));
                 continue;
             }
             let value = match self.graph[id].clone() {
                 Node::Linear(operator, x) => self.begin(&operator, known[&x]),
-                Node::Corrected(correction, base, x) => self.correct(&correction, known[&base], known[&x]),
+                Node::Corrected(correction, base, x) => {
+                    self.correct(&correction, known[&base], known[&x])
+                }
                 sum => {
-                    let (fields, spectra): (Vec<_>, Vec<_>) = sum.arguments().into_iter().partition_map(|own| match summed.get(&own) {
-                        Some((symbol, x)) => Either::Left((known[x], *symbol)),
-                        None => Either::Right(Term::whole(known[&own])),
-                    });
+                    let (fields, spectra): (Vec<_>, Vec<_>) =
+                        sum.arguments().into_iter().partition_map(|own| match summed.get(&own) {
+                            Some((symbol, x)) => Either::Left((known[x], *symbol)),
+                            None => Either::Right(Term::whole(known[&own])),
+                        });
                     let shared = (!fields.is_empty()).then(|| Term::whole(self.forward(&fields)));
                     self.combine(&spectra.into_iter().chain(shared).collect_vec())
                 }

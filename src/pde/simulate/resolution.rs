@@ -234,7 +234,7 @@ impl Simulator<'_> {
                 .filter(|own| law.scheme == Scheme::Central && self.roughness(own) > ROUGHNESS[2])
                 .count();
             doubts.extend((count > 0).then(|| {
-                format!("the grid does not resolve {count} of the trajectories, so they solve the stated differences but not the equation; leave out accuracy")
+                format!("the grid does not resolve {count} of the trajectories, so they solve the stated differences but not the equation; refine the grid, or leave out accuracy")
             }));
             return Ok((runs, doubts));
         }

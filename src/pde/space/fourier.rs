@@ -158,8 +158,12 @@ impl Transform {
                 .skip(1)
                 .map(|own| of_pass(own.radix, modes / own.radix));
             // A line can stay in registers if each invocation has one real butterfly.
-            let is_resident = matches!(&radices[..], [line] if line.len() <= 1 && cells / real <= team);
-            (!is_resident, complex.sum::<usize>() + of_pass(*real, cells / real) / 2 + 2 * turns(modes))
+            let is_resident =
+                matches!(&radices[..], [line] if line.len() <= 1 && cells / real <= team);
+            (
+                !is_resident,
+                complex.sum::<usize>() + of_pass(*real, cells / real) / 2 + 2 * turns(modes),
+            )
         };
         let reals = (2..=largest).filter(|own| first.is_multiple_of(*own));
         let (real, radices) =
@@ -215,6 +219,9 @@ impl Transform {
             let inverse = if laplacian == 0.0 { 0.0 } else { laplacian.recip() };
             (value * phase.conj()).re * inverse.powi(symbol.inverse_laplacians)
         };
-        (if symbol.is_conjugate { phase.conj() } else { phase }, all.into_iter().map(finished).collect())
+        (
+            if symbol.is_conjugate { phase.conj() } else { phase },
+            all.into_iter().map(finished).collect(),
+        )
     }
 }

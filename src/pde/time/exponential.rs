@@ -32,7 +32,10 @@ impl Step {
             slopes.push(step.push(Stage::Rates(step.result, node)));
         }
         let &[first, .., of_stage, last] = &slopes[..] else { unreachable!("there are stages") };
-        let weighed = slopes.iter().zip(&tableau.error).map(|(&own, &weight)| Part::of(own, weight, Register::One));
+        let weighed = slopes
+            .iter()
+            .zip(&tableau.error)
+            .map(|(&own, &weight)| Part::of(own, weight, Register::One));
         let (bend, earlier) = (step.combine(weighed), step.push(Stage::Earlier));
         let integral = step.through(Table { node: 1.0, weights: [0.0, 1.0, 0.0, 0.0] }, 0);
         let parts = [
@@ -41,7 +44,12 @@ impl Step {
             (bend, OF_QUADRATURE, Register::Omega),
             (earlier, -OF_QUADRATURE, Register::Beta),
         ];
-        let error = step.combine(parts.map(|(stage, weight, register)| Part { stage, weight, register, ..integral }));
+        let error = step.combine(parts.map(|(stage, weight, register)| Part {
+            stage,
+            weight,
+            register,
+            ..integral
+        }));
         Self { error, carried: vec![[first, last], [earlier, bend]], ..step }
     }
 }
