@@ -1,5 +1,7 @@
 //! Tangents and gradients, each against central differences of solutions.
 
+use std::f64::consts::PI;
+
 use fieldwright::data::Grid;
 use fieldwright::gpu::Options;
 use fieldwright::pde::{Argument, Directions, Per, Role, Solver, SolverSettings};
@@ -125,4 +127,20 @@ fn a_wave_around_a_mask() {
         equations.u_tt = 'dx(K*u_x) + u_yy - nu*u_t + f'";
     let masked = (0..8 * 9).map(|at| [30, 31, 39, 4].contains(&at)).collect_vec();
     check(&gpu(), file, &[8, 9], &masked, "tsit5", 4);
+}
+
+#[test]
+fn a_diffusivity_has_its_gradient_where_stability_limits_the_steps() {
+    let law = parsed("boundary = 'fixed'; accuracy = 2; parameters.D.guess = 1; equations.u = 'D*u_xx'");
+    let (gpu, x) = (gpu(), super::closed(41, PI));
+    let (method, times) = ("tsit5".into(), vec![0.0, 1.0]);
+    let settings = SolverSettings { method, rtol: 1e-3, atol: 1e-3, ..Default::default() };
+    let grid = Grid { times: times.clone(), space: vec![x.clone()] };
+    let (solver, tape) = (Solver::new(&gpu, &law, &grid, &settings).unwrap(), Tape::new());
+    let start = Tensor::new(&gpu, &[1, 41, 1], &x.iter().map(|x| x.sin() as f32).collect_vec());
+    let diffusivity = tape.watch(&Tensor::new(&gpu, &[1], &[1.0]));
+    let end = solver.with_argument(Argument::Variable(1), &diffusivity).solve(&start, &[times]).unwrap();
+    // In the middle u is exp(-D).
+    let slope = tape.gradient(&end.states.slice(2, 20..21).sum(), &diffusivity).item().unwrap();
+    assert!((slope + (-1f64).exp()).abs() < 1e-3, "{slope}");
 }

@@ -104,8 +104,7 @@ impl Code<'_> {
 
     pub fn finish(mut self, task: &Task) -> Result<Program> {
         let Machine { gpu, system, record, settings, workers, .. } = self.machine;
-        let sorts = workers.crew > 1 && gpu.tiling() == Tiling::Workgroup;
-        if sorts {
+        if workers.crew > 1 && gpu.tiling() == Tiling::Workgroup {
             self.sort_into_waves();
         }
         let (mesh, dtype, state_size, places) =
