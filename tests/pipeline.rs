@@ -27,9 +27,8 @@ fn the_steps_one_by_one_and_in_one_go() {
     folder.run("plot drawn.npz --truth truth.npz --observed observed.npz -o drawn.png");
     assert!(folder.read("drawn.png").starts_with(b"\x89PNG"));
 
-    folder.run(
-        "reconstruct observed.npz --history history.npz --minutes 0.3 --keep kept -o whole.npz",
-    );
+    folder
+        .run("reconstruct observed.npz --history history.npz --minutes 2 --keep kept -o whole.npz");
     folder.run(
         "impute observed.npz --prior kept/prior.safetensors --equation kept/law.toml -o again.npz",
     );
@@ -164,7 +163,7 @@ fn benchmarks_are_packed_and_drawn() {
 #[test]
 fn the_demo_leaves_the_equation_the_errors_and_a_picture() {
     let folder = Folder::new();
-    let report = folder.run("demo --minutes 0.1 --samples 1 --out shown");
+    let report = folder.run("demo --minutes 0.4 --samples 1 --out shown");
     assert_eq!(serde_json::from_slice::<Value>(&folder.read("shown/errors.json")).unwrap(), report);
     assert!(String::from_utf8(folder.read("shown/law.toml")).unwrap().contains("*u*u_x"));
     assert!(folder.read("shown/reconstruction.png").starts_with(b"\x89PNG"));

@@ -177,6 +177,7 @@ fn an_equation_with_no_solution_is_not_written() {
 #[test]
 fn exponential_steps_follow_a_force_that_the_state_has_no_part_in() {
     let file = "boundary = 'periodic'; equations.u = 'u_xx + (40*cos(40*t) + sin(40*t))*sin(x)'";
-    let exact = table(["u"], closed(4, 2.0), &[periodic(16, TAU)], |t, x| [(40.0 * t).sin() * x[0].sin()]);
+    let exact =
+        table(["u"], closed(4, 2.0), &[periodic(16, TAU)], |t, x| [(40.0 * t).sin() * x[0].sin()]);
     assert_solves(file, &exact, 1e-4);
 }

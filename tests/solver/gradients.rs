@@ -131,7 +131,8 @@ fn a_wave_around_a_mask() {
 
 #[test]
 fn a_diffusivity_has_its_gradient_where_stability_limits_the_steps() {
-    let law = parsed("boundary = 'fixed'; accuracy = 2; parameters.D.guess = 1; equations.u = 'D*u_xx'");
+    let law =
+        parsed("boundary = 'fixed'; accuracy = 2; parameters.D.guess = 1; equations.u = 'D*u_xx'");
     let (gpu, x) = (gpu(), super::closed(41, PI));
     let (method, times) = ("tsit5".into(), vec![0.0, 1.0]);
     let settings = SolverSettings { method, rtol: 1e-3, atol: 1e-3, ..Default::default() };
@@ -139,7 +140,8 @@ fn a_diffusivity_has_its_gradient_where_stability_limits_the_steps() {
     let (solver, tape) = (Solver::new(&gpu, &law, &grid, &settings).unwrap(), Tape::new());
     let start = Tensor::new(&gpu, &[1, 41, 1], &x.iter().map(|x| x.sin() as f32).collect_vec());
     let diffusivity = tape.watch(&Tensor::new(&gpu, &[1], &[1.0]));
-    let end = solver.with_argument(Argument::Variable(1), &diffusivity).solve(&start, &[times]).unwrap();
+    let end =
+        solver.with_argument(Argument::Variable(1), &diffusivity).solve(&start, &[times]).unwrap();
     // In the middle u is exp(-D).
     let slope = tape.gradient(&end.states.slice(2, 20..21).sum(), &diffusivity).item().unwrap();
     assert!((slope + (-1f64).exp()).abs() < 1e-3, "{slope}");

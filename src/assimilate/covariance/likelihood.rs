@@ -28,7 +28,9 @@ const WIDTHS: [f64; 4] = [1.0, 2.0, 1.5, 0.5];
 /// What other terms must add to the logarithm of the likelihood, to join those of the history's own
 /// trajectories.
 const OTHER_TERMS: f64 = 5.0;
-/// The shares of their first guesses at which they are tested for that.
+/// Where those leave under this share of the innovations as noise, the others are first tested at these
+/// shares of their first guesses. More noise may hide structure whose lengths only a fit finds.
+const CLOSE: f64 = 0.03;
 const FAINT: [f64; 4] = [0.008, 0.03, 0.125, 0.5];
 
 /// Which of the history's structures a blend has.
@@ -176,9 +178,9 @@ impl Blend {
             _ => return fitted(&start).0,
         };
         let (simpler, simpler_cost) = fitted(&simpler);
-        if scope == Scope::Trajectories
-            && !simpler.would_gain(&start.terms[simpler.terms.len()..], &blocks)
-        {
+        let is_close = izip!(&simpler.noise, &sizes).all(|(noise, size)| *noise < CLOSE * size);
+        let others = &start.terms[simpler.terms.len()..];
+        if scope == Scope::Trajectories && is_close && !simpler.would_gain(others, &blocks) {
             return simpler;
         }
         let (blend, cost) = fitted(&start);
