@@ -178,8 +178,8 @@ impl Law {
             }
         }
         let mut law = law.for_fields(&data.fields)?;
-        for axis in 0..data.grid.space.len() {
-            law.repeated_end[axis] |= data.repeats_end(axis);
+        for (axis, repeats) in (0..data.grid.space.len()).zip(&mut law.repeated_end) {
+            *repeats |= data.repeats_end(axis);
         }
         Ok(law)
     }

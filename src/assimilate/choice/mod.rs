@@ -140,6 +140,6 @@ impl Chooser<'_> {
         if is_last {
             contest.try_variational()?;
         }
-        contest.conclude(Some(screen).filter(|_| !is_clean || count < self.count), is_unlike)
+        contest.conclude((!is_clean || count < self.count).then_some(screen), is_unlike)
     }
 }

@@ -65,7 +65,7 @@ impl Control {
         let each = izip!(&self.inflows, places).map(|(own, place)| {
             (own.field, own.frames(&(controls.slice(1, place) * self.inflow_gain.sqrt()), first))
         });
-        each.coalesce(|a, b| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) }).collect()
+        each.into_grouping_map().sum().into_iter().sorted_by_key(|own| own.0).collect()
     }
 
     /// The values of each unknown.

@@ -33,7 +33,7 @@ fn order_like(other: &Variable<'_>, field: &Variable<'_>, order: &Order) -> Opti
         .iter()
         .position(|own| own == name)
     {
-        Some(place) => Some(order[place]).filter(|_| known[place] == extent),
+        Some(place) => (known[place] == extent).then_some(order[place]),
         None if name == Axis::Draw.name() => Some(Some(Axis::Draw)),
         None => (extent == 1).then_some(None),
     };

@@ -48,9 +48,8 @@ impl Builder<'_> {
             );
         }
         let mut difference = self.free_difference(axis, 2, false);
-        for side in 0..2 {
-            difference.closures[side] =
-                self.closure(variable, axis, side).map_or(difference.closures[side], |own| own.0);
+        for (side, closure) in difference.closures.iter_mut().enumerate() {
+            *closure = self.closure(variable, axis, side).map_or(*closure, |own| own.0);
         }
         let mut matrix = DMatrix::zeros(own.size, own.size);
         for (row, (offset, weight)) in iproduct!(0..own.size, difference.taps()) {
