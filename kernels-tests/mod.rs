@@ -22,11 +22,16 @@ mod solver;
 mod sparse;
 mod tiles;
 
-use crate::gpu::Gpu;
+use crate::gpu::{Gpu, Tiling};
 use crate::selftest::Case;
 
 /// One more than a dispatch's limit of workgroups, and a few.
 const MANY: usize = 65_540;
+
+/// Whether it has the tiling that suits its kind of device.
+fn has_own_tiling(gpu: &Gpu) -> bool {
+    gpu.summary().is_cpu == (gpu.tiling() == Tiling::Registers)
+}
 
 /// Each family's name, and its cases for this device.
 pub(super) fn all(gpu: &Gpu) -> Vec<(&'static str, Vec<Case>)> {
@@ -48,7 +53,7 @@ pub(super) fn all(gpu: &Gpu) -> Vec<(&'static str, Vec<Case>)> {
         ("sparse", sparse::cases()),
         ("modes", modes::cases()),
         ("optimiser", optimiser::cases()),
-        ("solver", solver::cases(gpu.has_f64())),
-        ("schemes", schemes::cases()),
+        ("solver", solver::cases(gpu)),
+        ("schemes", schemes::cases(gpu)),
     ]
 }

@@ -29,7 +29,7 @@ struct Problem {
     crew: Option<usize>,
 }
 
-pub fn cases() -> Vec<Case> {
+pub fn cases(gpu: &Gpu) -> Vec<Case> {
     let plain = |law, points, exact| Problem { law, points, exact, method: "auto", crew: None };
     let vortex = plain(
         "boundary = 'periodic'\ninputs = ['f']\nparameters.nu.guess = 0.5\ndefine.psi = 'inverse_laplace(u)'
@@ -69,6 +69,10 @@ pub fn cases() -> Vec<Case> {
         .map(|(name, own)| Case::new(name, move |gpu| own.check(gpu)))
         .into_iter()
         .collect_vec();
+    // A crew, a resident line and the Chebyshev steps stand for all under another tiling.
+    if !super::has_own_tiling(gpu) {
+        return cases.drain(1..4).collect();
+    }
     cases.push(Case::new("banks", more_than_one_binding).large());
     cases
 }

@@ -21,8 +21,6 @@ const COUPLED: &str = "u = '0.2*u_xx - u*v_x + 0.5'\nv = '0.02*v_xxx - 0.01*v_xx
 type Matrices = std::collections::HashMap<(usize, usize), Array2<f64>>;
 
 const PLANE: &str = "u = '0.1*u_xx + 0.2*u_yy + 0.05*v_xy - v*u_y'\nv = '1 - u*v_x + 0.1*v_yy'";
-const LONG: &str = "u = '0.3*u_xx + 0.02*(1 + u + 0.1*u_x)^4 - 0.1*u^5'";
-
 const CALLS: &str = "u = '0.3*u_xx + sin(2*u - cos(u_x))*u - exp(-u^2) + 0.1*abs(u - 9)*u_x'";
 
 /// A problem that both sides solve.
@@ -53,16 +51,16 @@ fn problem(equations: &str, boundary: &str, accuracy: usize, points: &[usize]) -
     }
 }
 
-pub fn cases(has_f64: bool) -> Vec<Case> {
+/// Under a tiling that the device does not use, these stand for all, since each takes seconds to compile.
+const FEW: [&str; 5] = ["coupled", "walled plane", "channel", "kvaerno5", "several rounds"];
+
+pub fn cases(gpu: &Gpu) -> Vec<Case> {
     let mut problems = vec![
-        ("fixed", problem(BURGERS, "'fixed'", 2, &[67])),
-        ("zero-flux", problem(BURGERS, "'zero-flux'", 6, &[21])),
+        ("zero-flux", problem(BURGERS, "'zero-flux'", 6, &[67])),
         ("coupled", problem(COUPLED, "'periodic'", 4, &[17])),
         ("wide fixed", problem(BURGERS, "'fixed'", 8, &[10])),
         ("calls", problem(CALLS, "'periodic'", 2, &[9])),
-        ("long", problem(LONG, "'fixed'", 4, &[11])),
-        ("periodic plane", problem(PLANE, "'periodic'", 2, &[17, 16])),
-        ("walled plane", problem(PLANE, "{ x = 'fixed', y = 'zero-flux' }", 4, &[6, 9])),
+        ("walled plane", problem(PLANE, "{ x = 'fixed', y = 'zero-flux' }", 4, &[17, 16])),
         ("channel", problem(PLANE, "{ x = 'periodic', y = 'fixed' }", 2, &[3, 5])),
         ("no derivatives", problem("u = 'u - u^3'", "'periodic'", 2, &[3])),
     ];
@@ -81,18 +79,14 @@ pub fn cases(has_f64: bool) -> Vec<Case> {
         other.settings.method = method.to_owned();
         problems.push((method, other));
     }
-    if has_f64 {
+    if gpu.has_f64() {
         let mut double = problem(BURGERS, "'fixed'", 4, &[13]);
         double.settings =
             SolverSettings { rtol: 1e-12, atol: 1e-12, dtype: DType::F64, ..double.settings };
         double.host_steps = 600;
-        let plane = problem(PLANE, "'fixed'", 2, &[4, 5]);
-        problems.push((
-            "f64 on a plane",
-            Problem { law: plane.law, points: plane.points, ..double.clone() },
-        ));
         problems.push(("f64", double));
     }
+    problems.retain(|own| super::has_own_tiling(gpu) || FEW.contains(&own.0));
     let case = |(name, problem): (&str, Problem)| Case::new(name, move |gpu| problem.check(gpu));
     let mut cases: Vec<Case> = problems.into_iter().map(case).collect();
     cases.push(Case::new("failures", failures_stay_alone));

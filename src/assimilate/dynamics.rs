@@ -10,7 +10,7 @@ use ndarray::{Array2, ArrayView2, Axis, s};
 
 use super::{Model, with_parameters};
 use crate::pde::{
-    Argument, Directions, Outcome, Parameter, Per, Refinement, Solution, SolverSettings,
+    Argument, Directions, Outcome, Parameter, Per, Refinement, Scheme, Solution, SolverSettings,
     Standardised,
 };
 use crate::tensor::{DType, Tensor};
@@ -19,8 +19,8 @@ use crate::tensor::{DType, Tensor};
 pub(super) const BATCH_VALUES: usize = 1 << 23;
 /// The steps allowed from one frame to the next. A stiffer equation is too dear to fit through.
 pub(super) const MOST_STEPS: usize = 2000;
-/// A fit on a line of fewer points is over before unrolled steps would repay their compilation.
-const UNROLLED: usize = 100;
+/// A fit on a line of fewer points is over before unrolled differences would repay their compilation.
+const UNROLLED: usize = 65;
 /// About the rounding of f32, which no tolerance can go below.
 const FINEST: f64 = 1e-6;
 
@@ -32,12 +32,14 @@ impl Model {
         steps: usize,
         deadline: Option<Instant>,
     ) -> Result<Dynamics> {
+        // Unrolled transforms take many seconds to compile, which only a long search repays.
+        let has_transforms = self.space.periodic[0] && self.law.scheme != Scheme::Central;
         let settings = SolverSettings {
             rtol: FINEST,
             atol: tolerance,
             max_steps: steps,
             deadline,
-            unrolls: self.points() >= UNROLLED,
+            unrolls: self.is_unstable || (self.points() >= UNROLLED && !has_transforms),
             ..Default::default()
         };
         let Self { gpu, law, grid, scaling, space, refinement, .. } = self;

@@ -36,6 +36,8 @@ pub struct Model {
     /// Each map, by its number as a variable.
     pub(super) maps: Vec<(usize, Vec<f64>)>,
     pub(super) refinement: Option<Rc<Refinement>>,
+    /// Whether errors are known to grow under it.
+    pub(super) is_unstable: bool,
     /// Which of the data's fields each variable is, and how many of those there are.
     columns: Vec<Option<usize>>,
     fields: usize,
@@ -101,6 +103,7 @@ impl Model {
             space: Space { fields: law.fields.len(), mask: mask.collect(), ..space.clone() },
             scaling,
             maps: own_maps,
+            is_unstable: false,
             columns,
             fields: fields.len(),
             law,

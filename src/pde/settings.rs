@@ -41,8 +41,8 @@ pub struct SolverSettings {
     /// The workgroups that share a job. By default that depends on the size of the grid.
     #[serde(skip)]
     pub crew: Option<usize>,
-    /// Whether a short line's steps are written out, which takes a second or so to compile and then
-    /// runs several times as fast.
+    /// Whether a short line's steps are written out, which takes seconds to compile and then runs
+    /// several times as fast.
     #[serde(skip)]
     pub unrolls: bool,
     /// The arithmetic.

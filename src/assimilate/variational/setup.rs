@@ -149,7 +149,7 @@ impl Setup {
         if beliefs.is_empty() {
             *beliefs = Belief::all(&model.law);
         }
-        let model = model.believing(beliefs);
+        let mut model = model.believing(beliefs);
         let draws = Draws::new(knowledge, &model, blend, &run.times)?;
         let (mean, spectrum, patterns) = first_state(knowledge, &model, blend, &draws);
         let background =
@@ -179,6 +179,7 @@ impl Setup {
                 .map_or(0, |own| (own as f64 / SPIN_UP).round() as usize)
                 .min(*spin_up);
         }
+        model.is_unstable = behaviour.horizons[0].is_some();
         let spare = SPARE_STEPS[usize::from(!control.unknowns.is_empty())];
         Ok(Self {
             is_weak: model_error > 0.0,
