@@ -1,11 +1,5 @@
 // The instructions that are linear in slots, and the sums over them.
-#from "solver/macros.wgsl" import for_each
-
-// What a term's weight may be multiplied by, in the order of `Register` in the host's code.
-fn registers(control: Control) -> array<real, 7> {
-    let per_step = select(real(), 1.0 / control.h, control.h > 0.0);
-    return array(real(1.0), control.h, per_step, control.alpha, control.omega, control.beta, control.beta * control.omega);
-}
+#from "solver/macros.wgsl" import for_each, register_of
 
 // out = the sum of terms. The operands of each are a slot, its weight, and any slot of complex factors.
 // What terms share is loaded once. The small ones come first, so that a state is rounded only once.
@@ -15,7 +9,7 @@ fn {{ name }}(control: Control) {
 #for source, register, factors in terms
 #set i = loop.index0
     let source{{ i }} = slot_at(control, {{ 3 * i + 1 }}u);
-    let weight{{ i }} = tables[operand(control, {{ 3 * i + 2 }}u)] * registers(control)[{{ register }}];
+    let weight{{ i }} = tables[operand(control, {{ 3 * i + 2 }}u)] * {{ register_of(register) }};
 #if factors
     let factors{{ i }} = slot_at(control, {{ 3 * i + 3 }}u);
 #endif

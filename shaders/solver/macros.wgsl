@@ -40,3 +40,8 @@ if kind < {{ first + half }}u {
     {{ statement | replace("@", "0") }}
 #endif
 #endmacro
+
+// What a term's weight may be multiplied by, in the order of `Register` in the host's code.
+#macro register_of(number)
+{{ ["real(1.0)", "control.h", "select(real(), 1.0 / control.h, control.h > 0.0)", "control.alpha", "control.omega", "control.beta", "control.beta * control.omega"][number] }}
+{%- endmacro %}

@@ -1,5 +1,6 @@
 // A resident line whose transform has two passes. Of a field an invocation owns the points of one real
 // butterfly, and of a spectrum the modes of some `rows` of complex ones. What lies between is in memory.
+#from "solver/macros.wgsl" import register_of
 
 #macro mode(slot, k)
 vec2(r{{ slot }}_{{ 2 * k }}, r{{ slot }}_{{ 2 * k + 1 }})
@@ -88,7 +89,7 @@ array({% for k in range(resident.modes) %}fetch_pair({{ slot }}, first_mode{{ ro
 // It goes over all numbers of a slot. The compiler drops those that nothing reads.
 #macro combination(x)
 #for k in range(resident.chunks // 2)
-                let sum{{ k }} = vec2<real>(){% for term in x.terms %} + {{ term.weight }} * registers(control)[{{ term.register }}] * {% if term.factors %}by_factor({{ "conjugate" if term.factors[1] }}({{ mode(term.factors[0], k) }}), {{ mode(term.slot, k) }}){% else %}{{ mode(term.slot, k) }}{% endif %}{% endfor %};
+                let sum{{ k }} = vec2<real>(){% for term in x.terms %} + {{ term.weight }} * {{ register_of(term.register) }} * {% if term.factors %}by_factor({{ "conjugate" if term.factors[1] }}({{ mode(term.factors[0], k) }}), {{ mode(term.slot, k) }}){% else %}{{ mode(term.slot, k) }}{% endif %}{% endfor %};
 {{ set_mode(x.out, k, "sum" ~ k) }}
 #endfor
 #endmacro

@@ -1,4 +1,5 @@
 // A resident line of points: an invocation owns neighbouring strips, and borrows the words beside them.
+#from "solver/macros.wgsl" import register_of
 
 #macro prepare()
     let is_own = lane < CELLS / STRIP / {{ resident.chunks }}u;
@@ -32,7 +33,7 @@
 
 #macro combination(x)
 #for chunk in range(resident.chunks)
-                r{{ x.out }}_{{ chunk }} = Strip(){% for term in x.terms %} + {{ term.weight }} * registers(control)[{{ term.register }}] * r{{ term.slot }}_{{ chunk }}{% endfor %};
+                r{{ x.out }}_{{ chunk }} = Strip(){% for term in x.terms %} + {{ term.weight }} * {{ register_of(term.register) }} * r{{ term.slot }}_{{ chunk }}{% endfor %};
 #endfor
 #endmacro
 

@@ -107,6 +107,11 @@ impl Code<'_> {
         if workers.crew > 1 && gpu.tiling() == Tiling::Workgroup {
             self.sort_into_waves();
         }
+        // Old Mesa also takes a turn of each loop in the branches that it does not take.
+        if workers.crew == 1 && gpu.summary().is_cpu && gpu.limits_loops() {
+            let kinds = self.instructions.iter().map(|own| &own.kind).unique().count();
+            self.instructions.iter_mut().for_each(|own| own.cost += 2 * kinds);
+        }
         let (mesh, dtype, state_size, places) =
             (&system.mesh, settings.dtype, self.machine.state_size(), self.places());
         let all = self.instructions.iter().map(|own| &*own.kind).sorted().dedup();
