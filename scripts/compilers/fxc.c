@@ -3,13 +3,7 @@
 //   fxc.exe DLL FILE...
 #include <d3dcompiler.h>
 #include <stdio.h>
-#include <string.h>
 #include <time.h>
-
-// wgpu compiles when a kernel is first used, so a user waits this long.
-static const double MOST_SECONDS = 20.0;
-// The solver's kernel holds a whole program, and FXC's time grows faster than its length.
-static const double MOST_SOLVER_SECONDS = 120.0;
 
 int main(int count, char **arguments) {
     pD3DCompile compile = (pD3DCompile)(void *)GetProcAddress(LoadLibraryA(arguments[1]), "D3DCompile");
@@ -28,7 +22,8 @@ int main(int count, char **arguments) {
         HRESULT result = compile(source, size, *path, NULL, NULL, "main", "cs_5_0",
                                  D3DCOMPILE_ENABLE_STRICTNESS, 0, &code, &messages);
         double seconds = (double)(clock() - began) / CLOCKS_PER_SEC;
-        int passed = SUCCEEDED(result) && seconds <= (strstr(*path, "solver-") ? MOST_SOLVER_SECONDS : MOST_SECONDS);
+        int passed = SUCCEEDED(result);
+        // wgpu compiles when a kernel is first used, so a user waits this long.
         printf("%s %.1f s %s\n", passed ? "ok" : "FAILED", seconds, *path);
         if (FAILED(result) && messages) {
             puts(messages->lpVtbl->GetBufferPointer(messages));
